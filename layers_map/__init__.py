@@ -1,0 +1,1 @@
+"""Map BIDS, NWB and BXI Studio data to and from Layers records."""

@@ -1,0 +1,1 @@
+"""Records on disk: write, open, query, edit and validate."""

@@ -1,0 +1,41 @@
+"""The errors that users see. Each message is one line that names the place and the cause."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
+
+
+class LayersMapError(Exception):
+    """The base of every error that layers-map raises on purpose."""
+
+
+class InputError(LayersMapError):
+    """A source, a bundle or a settings file is missing, damaged or ambiguous."""
+
+
+class OutputError(LayersMapError):
+    """The result cannot be written where it was asked for."""
+
+
+class NotFoundError(LayersMapError, LookupError):
+    """A name or a query matches nothing, or more than the one thing that it must."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no known name is close."""
+    from difflib import get_close_matches
+
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = get_close_matches(name.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[close[0]]!r}?" if close else ""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module that comes with an extra, or say what to install."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise LayersMapError(
+            f"This needs {module}, from the '{extra}' extra. "
+            f"In the layers-map checkout, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,1 @@
+"""The two-way rule engine, with its units, vocabularies and privacy rules."""

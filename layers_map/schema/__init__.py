@@ -1,0 +1,1 @@
+"""Lexicon JSON and JSON Schema, emitted from the models."""

@@ -1,0 +1,1 @@
+"""Reaching a dataset's files and parsing their text."""

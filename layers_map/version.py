@@ -1,0 +1,5 @@
+"""The versions of this package and of what it reads and writes."""
+
+VERSION = "0.1.0"
+LAYERS_RELEASE = "0.11.0"
+BUNDLE_FORMAT = 1
