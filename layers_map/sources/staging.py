@@ -1,0 +1,256 @@
+"""Write an output beside its place and move it in whole, so that no failure leaves half of one.
+
+The hidden siblings of a target NAME are `.NAME.layers-map.lock`, `.NAME.layers-map.tmp-TOKEN` (work
+in progress, or rubbish) and `.NAME.layers-map.old` (the whole old output, between two renames).
+"""
+
+import errno
+import os
+import stat
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from layers_map.errors import OutputError
+
+_MAX_NAME_BYTES = 100  # leaves room for our suffixes on any file system
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2  # macOS gives RENAME_SWAP the same value
+
+# The system's locks do not keep a process's own threads apart.
+_claims: dict[tuple[int, Path], object] = {}
+
+
+@contextmanager
+def staged(
+    target: Path,
+    *,
+    overwrite: bool,
+    protect: Iterable[Path] = (),
+    replaceable: Callable[[Path], bool] | None = None,
+) -> Iterator[Path]:
+    """Yield an empty folder that becomes `target` when the block ends without an error.
+
+    A target with content needs `overwrite`, and the consent of `replaceable` when that is given.
+    It may not overlap a path in `protect`.
+    """
+    with _workspace(target, protect) as (place, draft):
+        _check_folder(target, place, overwrite, replaceable)
+        _inherit_mode(place, draft)
+        yield draft
+        # The block may have run for hours, and somebody may have put files there meanwhile.
+        occupied = _check_folder(target, place, overwrite, replaceable)
+        if not occupied:
+            if os.name == "nt" and place.exists():
+                place.rmdir()
+            draft.rename(place)
+        elif not _exchange(draft, place):
+            place.rename(_sibling(place, "old"))
+            draft.rename(place)
+
+
+@contextmanager
+def staged_file(target: Path, *, overwrite: bool, protect: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a path with the target's name, for a file that becomes `target` on success."""
+    _check_file(target, overwrite)
+    with _workspace(target, protect) as (place, folder):
+        draft = folder / os.path.basename(target)
+        yield draft
+        _check_file(target, overwrite)
+        _inherit_mode(place, draft)
+        draft.replace(place)
+
+
+@contextmanager
+def _workspace(target: Path, protect: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
+    """The target's real place and a fresh folder beside it, for this run alone."""
+    try:
+        place = Path(os.path.realpath(target))
+        _check_place(target, place, protect)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(target, _sibling(place, "lock")):
+            _tidy(place)
+            try:
+                draft = _scratch(place)
+                draft.mkdir()
+                yield place, draft
+            finally:
+                _tidy(place)
+    except OSError as error:
+        cause = " ".join(str(error.strerror or error).split())
+        raise OutputError(f"{target}: cannot be written: {cause}") from error
+
+
+def _check_place(target: Path, place: Path, protect: Iterable[Path]) -> None:
+    for path in protect:
+        source = Path(os.path.realpath(path))
+        if _is_within(place, source):
+            raise OutputError(f"{target}: the output cannot be in the source, {path}")
+        if _is_within(source, place):
+            raise OutputError(f"{target}: the output cannot contain the source, {path}")
+    with suppress(FileNotFoundError):  # the current folder may have been deleted
+        if _is_within(Path.cwd(), place):
+            raise OutputError(f"{target}: this is or holds the current folder. Name a new folder")
+    if os.path.ismount(place):
+        raise OutputError(f"{target}: a mount point cannot be replaced. Name a folder inside it")
+    for parent in place.parents:
+        if parent.is_file():
+            raise OutputError(f"{target}: cannot be written: {parent.name} is not a folder")
+
+
+def _is_within(inner: Path, outer: Path) -> bool:
+    # By identity too, since letter case and bind mounts give one folder several names.
+    return inner.is_relative_to(outer) or (
+        outer.exists() and any(p.exists() and p.samefile(outer) for p in (inner, *inner.parents))
+    )
+
+
+def _check_folder(
+    target: Path, place: Path, overwrite: bool, replaceable: Callable[[Path], bool] | None
+) -> bool:
+    """Refuse a target that must stay, and say whether there is content to replace."""
+    if not os.path.lexists(place):
+        return False
+    if not place.is_dir():
+        raise OutputError(f"{target}: this exists and is not a folder. Name another output")
+    if not os.access(place, os.W_OK):
+        raise OutputError(f"{target}: cannot be written: the folder is read-only")
+    if not os.listdir(place):
+        return False
+    if replaceable is not None and not replaceable(place):
+        raise OutputError(
+            f"{target}: this already exists and holds other files, which even --overwrite "
+            "does not delete. Name another output"
+        )
+    if not overwrite:
+        raise _exists(target)
+    return True
+
+
+def _check_file(target: Path, overwrite: bool) -> None:
+    if os.path.exists(target):
+        if not os.path.isfile(target):
+            raise OutputError(f"{target}: this exists and is not a file. Name another output")
+        if not overwrite:
+            raise _exists(target)
+
+
+def _exists(target: Path) -> OutputError:
+    return OutputError(f"{target}: this already exists. Pass --overwrite to replace it")
+
+
+def _inherit_mode(place: Path, draft: Path) -> None:
+    """An output that its owner closed to others stays closed."""
+    with suppress(OSError):
+        draft.chmod(stat.S_IMODE(place.stat().st_mode))
+
+
+def _sibling(place: Path, role: str) -> Path:
+    name, raw = place.name, os.fsencode(place.name)
+    if len(raw) > _MAX_NAME_BYTES:
+        name = f"{name[:20]}-{zlib.crc32(raw):08x}"
+    return place.with_name(f".{name}.layers-map.{role}")
+
+
+def _scratch(place: Path) -> Path:
+    # Never the same name twice: the workers of a killed run may still be writing to theirs.
+    return _sibling(place, f"tmp-{os.urandom(6).hex()}")
+
+
+def _tidy(place: Path) -> None:
+    """Put back an old output whose successor never arrived, and delete all other leftovers."""
+    old = _sibling(place, "old")
+    if os.path.lexists(old):
+        # Renamed before it is deleted, so that half of it can never be put back.
+        old.rename(_scratch(place) if os.path.lexists(place) else place)
+    prefix = _sibling(place, "tmp-").name
+    for name in os.listdir(place.parent):
+        if name.startswith(prefix) and name[len(prefix) :].isalnum():
+            _delete(place.with_name(name))
+
+
+def _delete(folder: Path) -> None:
+    import shutil
+
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.is_symlink() or not folder.exists():
+        return
+    # Only folders are unlocked: a file may be a hard link that shares its mode with the source.
+    for parent, names, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in (".", *names)):
+            if not os.path.islink(path):
+                with suppress(OSError):
+                    os.chmod(path, stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step. False when the system or the file system cannot."""
+    if os.name != "posix":
+        return False
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    one, other = os.fsencode(first), os.fsencode(second)
+    if hasattr(libc, "renameat2"):
+        return not libc.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _RENAME_EXCHANGE)
+    return hasattr(libc, "renamex_np") and not libc.renamex_np(one, other, _RENAME_EXCHANGE)
+
+
+@contextmanager
+def _locked(target: Path, lock: Path) -> Iterator[None]:
+    busy = OutputError(f"{target}: another run is writing this output. Wait for it to end")
+    claim, token = (os.getpid(), lock), object()
+    if _claims.setdefault(claim, token) is not token:
+        raise busy
+    try:
+        descriptor = _acquire(lock)
+        if descriptor is None:
+            raise busy
+        try:
+            yield
+        finally:
+            _release(lock, descriptor)
+    finally:
+        del _claims[claim]
+
+
+def _acquire(lock: Path) -> int | None:
+    while True:
+        descriptor = os.open(lock, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o666)
+        if not _try_lock(descriptor):
+            os.close(descriptor)
+            return None
+        # The last holder may have deleted the file between our opening and locking it.
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(descriptor), lock.stat()):
+                return descriptor
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            # Unlike flock, this is not inherited by forked workers that outlive a killed run.
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        # Any other error means a file system without locks, as on some clusters.
+        return error.errno not in (errno.EACCES, errno.EAGAIN)
+    return True
+
+
+def _release(lock: Path, descriptor: int) -> None:
+    if os.name == "nt":  # Windows cannot delete an open file
+        os.close(descriptor)
+    with suppress(OSError):
+        lock.unlink()
+    if os.name != "nt":
+        os.close(descriptor)
