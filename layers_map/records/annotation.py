@@ -2,6 +2,8 @@
 
 from typing import Annotated, ClassVar
 
+from pydantic import Field
+
 from layers_map.records.base import Model, Record
 from layers_map.records.defs.anchors import Anchor
 from layers_map.records.defs.provenance import AnnotationMetadata, ReproducibilityInfo
@@ -49,10 +51,14 @@ class Annotation(Model):
     text: Text4096 | None = None
     parent_id: Uuid | None = None
     child_ids: list[Uuid] | None = None
-    head_index: Annotated[int, Range(-1)] | None = None
+    head_index: Annotated[int, Range(-1)] | None = Field(
+        default=None, description="A token index; the root has -1."
+    )
     target_index: Natural | None = None
     arguments: list[ArgumentRef] | None = None
-    confidence: Annotated[int, Range(0, 1000)] | None = None
+    confidence: Annotated[int, Range(0, 1000)] | None = Field(
+        default=None, description="In thousandths."
+    )
     ontology_type_ref: AtUri | None = None
     knowledge_refs: Annotated[list[KnowledgeRef], Items(32)] | None = None
     temporal: TemporalExpression | None = None

@@ -59,6 +59,8 @@ class Model(BaseModel):
             data = dict(data)
             if data.pop("$type") != cls.WIRE_TYPE:
                 _refuse(cls, [(("$type",), f"must be {cls.WIRE_TYPE}")])
+        elif cls.WIRE_TYPE and info.context == FROM_WIRE and not issubclass(cls, Record):
+            _refuse(cls, [(("$type",), "is required")])
         if info.context == FROM_WIRE:
             if None in data.values() or not data.keys() <= _attributes(cls).keys():
                 _check_wire(cls, data)
@@ -70,7 +72,8 @@ class Model(BaseModel):
 
         def __setattr__(self, name, value):
             if name not in wire_names(type(self)):
-                if not (name.startswith("_") or hasattr(type(self), name)):
+                is_property = isinstance(getattr(type(self), name, None), property)
+                if not (is_property or name.startswith("_")):
                     raise AttributeError(_no_field(type(self), name))
                 return super().__setattr__(name, value)
             # Kept wire fields step aside, or the check would take them for misspellings.
@@ -149,6 +152,8 @@ def _check_wire(model: type[Model], data: dict[str, Any]) -> None:
             found.append(((key,), "is null; a field without a value is left out"))
         elif key in names and key not in known:
             found.append(((key,), f"is written {names[key]} in a record"))
+        elif key in data_model.WRAPPERS and key not in known:
+            found.append(((key,), "is not allowed here"))
     if found:
         _refuse(model, found)
 

@@ -7,6 +7,7 @@ from typing import Any
 from layers_map.records.formats import MAX_INTEGER, is_valid
 
 MAX_DEPTH = 64
+WRAPPERS = ("$bytes", "$link")  # an object with one of these keys stands for a single value
 BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}(?:==)?|[A-Za-z0-9+/]{3}=?)?"
 
 Location = tuple[str | int, ...]

@@ -4,7 +4,7 @@ import re
 
 from pydantic.alias_generators import to_snake
 
-from layers_map.records.data_model import BASE64
+from layers_map.records.data_model import BASE64, WRAPPERS
 from layers_map.records.formats import MAX_INTEGER, PATTERNS
 from layers_map.schema.lexicon import Schema
 
@@ -45,7 +45,7 @@ class _Translator:
             **_renamed(schema, required="required"),
             "properties": properties | {"$type": _pointer("typeName")},
             "additionalProperties": _pointer("anyValue"),
-            **({"propertyNames": {"not": {"enum": python_names}}} if python_names else {}),
+            "propertyNames": {"not": {"enum": [*WRAPPERS, *python_names]}},
         }
 
     def _ref(self, schema: Schema) -> Schema:

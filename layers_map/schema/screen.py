@@ -67,7 +67,7 @@ def decode_line(line: bytes) -> Any | None:
         decoded, is_exact = passed
         if is_exact:
             return decoded
-        with suppress(MsgspecError):  # a repeated key may hide a value of the wrong type
+        with suppress(MsgspecError):  # a repeated key can stand before the value that counts
             return decoder(decoded.value.nsid, checked=False).decode(line)
     elif _judge_line(line):
         return None

@@ -23,8 +23,8 @@ def decoder(nsid: str, *, checked: bool) -> Decoder[Any]:
     tag: Any = Literal[nsid]
     value = _struct(nsid, definition(nsid), checked, ("nsid", tag))
     uri = _type({"type": "string", "format": "at-uri"}, checked)
-    cid: Any = str if checked else Any  # a PDS lists it beside the two
-    fields = [("uri", uri), ("value", value), ("cid", cid, None)]
+    # A PDS lists a record with its cid.
+    fields: list[Any] = [("uri", uri), ("value", value), ("cid", str, None)]
     line = defstruct("Line", fields, gc=False, forbid_unknown_fields=checked)
     return Decoder(line, dec_hook=_checked_text)
 

@@ -2,6 +2,8 @@
 
 from typing import Annotated, ClassVar
 
+from pydantic import Field
+
 from layers_map.records.base import Model, Record
 from layers_map.records.defs.provenance import AnnotationMetadata, EthicsApproval
 from layers_map.records.defs.references import FeatureMap, KnowledgeRef, LanguageRef
@@ -89,7 +91,9 @@ class Participant(Record):
     species: Annotated[str, Text(128, _SPECIES)] | None = None
     strain_ref: KnowledgeRef | None = None
     genotype: Text512 | None = None
-    age_months: Natural | None = None
+    age_months: Natural | None = Field(
+        default=None, description="Whole months, when first recorded."
+    )
     age_is_capped: Flag | None = None
     age_reference_uri: AtUri | None = None
     age_reference: Annotated[str, Text(64, _AGE_REFERENCE)] | None = None
@@ -99,7 +103,9 @@ class Participant(Record):
     gender: Annotated[str, Text(64, _GENDER)] | None = None
     handedness_uri: AtUri | None = None
     handedness: Annotated[str, Text(64, _HANDEDNESS)] | None = None
-    handedness_score: Annotated[int, Range(-1000, 1000)] | None = None
+    handedness_score: Annotated[int, Range(-1000, 1000)] | None = Field(
+        default=None, description="Ten times a laterality quotient of ±100."
+    )
     hearing_status_uri: AtUri | None = None
     hearing_status: Annotated[str, Text(64, _HEARING_STATUS)] | None = None
     vision_status_uri: AtUri | None = None

@@ -2,6 +2,8 @@
 
 from typing import Annotated, ClassVar
 
+from pydantic import Field
+
 from layers_map.records.acquisition.participant import Consent
 from layers_map.records.base import Model, Record
 from layers_map.records.defs.provenance import (
@@ -53,7 +55,9 @@ class Stream(Model):
     participant_ref: AtUri | None = None
     stream_role_uri: AtUri | None = None
     stream_role: Annotated[str, Text(128, _STREAM_ROLE)] | None = None
-    offset_nanos: Integer | None = None
+    offset_nanos: Integer | None = Field(
+        default=None, description="First sample, on the session clock."
+    )
     drift_parts_per_billion: Integer | None = None
     sync_method_uri: AtUri | None = None
     sync_method: Annotated[str, Text(128, _SYNC_METHOD)] | None = None
@@ -65,7 +69,7 @@ class Run(Model):
     """One continuous block of acquisition within a session."""
 
     uuid: Uuid
-    run_index: Natural | None = None
+    run_index: Natural | None = Field(default=None, description="Position in the session, from 0.")
     label: Text256 | None = None
     task_uri: AtUri | None = None
     task: Text128 | None = None

@@ -2,6 +2,8 @@
 
 from typing import Annotated, ClassVar
 
+from pydantic import Field
+
 from layers_map.records.base import Model
 from layers_map.records.compound import OpenUnion, UnknownVariant
 from layers_map.records.defs.references import FeatureMap, ObjectRef, Uuid
@@ -13,7 +15,7 @@ class Span(Model):
     """A stretch of text, in UTF-8 bytes."""
 
     byte_start: Natural
-    byte_end: Natural
+    byte_end: Natural = Field(description="One past the last byte.")
     char_start: Natural | None = None
     char_end: Natural | None = None
 
@@ -36,8 +38,8 @@ class TokenRefSequence(Model):
 class TemporalSpan(Model):
     """A stretch of media time."""
 
-    start: Integer
-    ending: Integer
+    start: Integer = Field(description="In milliseconds.")
+    ending: Integer = Field(description="In milliseconds.")
     start_nanos: Integer | None = None
     ending_nanos: Integer | None = None
     scope: MediaScope | None = None
@@ -130,8 +132,8 @@ class SignalSpan(Model):
     """A stretch of a recording, perhaps narrowed to channels, a band or a region."""
 
     scope: MediaScope
-    start_sample: Integer | None = None
-    end_sample: Integer | None = None
+    start_sample: Integer | None = Field(default=None, description="From 0; outranks startNanos.")
+    end_sample: Integer | None = Field(default=None, description="One past the last sample.")
     start_nanos: Integer | None = None
     ending_nanos: Integer | None = None
     channels: Annotated[list[ObjectRef], Items(4096)] | None = None
@@ -139,7 +141,7 @@ class SignalSpan(Model):
     sensors: Annotated[list[ObjectRef], Items(1024)] | None = None
     frequency_band: FrequencyBand | None = None
     volume_index_start: Natural | None = None
-    volume_index_end: Natural | None = None
+    volume_index_end: Natural | None = Field(default=None, description="One past the last volume.")
     epoch_index: Natural | None = None
     region: SpatialEntity | None = None
 

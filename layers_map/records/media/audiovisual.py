@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from pydantic import Field
+
 from layers_map.records.base import Model
 from layers_map.records.fields import AtUri, Natural, Positive, Text, Text32, Text128, Text256
 
@@ -26,7 +28,7 @@ class VideoInfo(Model):
 
     width: Positive | None = None
     height: Positive | None = None
-    frame_rate: Positive | None = None
+    frame_rate: Positive | None = Field(default=None, description="Frames per 100 seconds.")
     codec: Text128 | None = None
     aspect_ratio: Text32 | None = None
     color_space: Annotated[str, Text(32, "rgb yuv420 yuv422 yuv444 grayscale")] | None = None

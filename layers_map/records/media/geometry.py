@@ -17,7 +17,7 @@ from layers_map.records.fields import (
 
 
 class NamedPoint(Model):
-    """A landmark with its coordinates."""
+    """A landmark, in the unit of the coordinate system that lists it."""
 
     name_uri: AtUri | None = None
     name: Annotated[str, Text(128, "nasion lpa rpa inion ac pc vertex custom")]

@@ -2,6 +2,8 @@
 
 from typing import Annotated, ClassVar
 
+from pydantic import Field
+
 from layers_map.records.base import Model, Record
 from layers_map.records.compound import Accept, Blob
 from layers_map.records.defs.provenance import AnnotationMetadata, ContentDigest
@@ -34,7 +36,9 @@ class SyncInfo(Model):
     """How a medium's clock relates to its session's."""
 
     session_ref: AtUri
-    offset_nanos: Integer | None = None
+    offset_nanos: Integer | None = Field(
+        default=None, description="First sample, on the session clock."
+    )
     clock_source_uri: AtUri | None = None
     clock_source: Annotated[str, Text(64, _CLOCK_SOURCE)] | None = None
     sync_channel: ObjectRef | None = None
