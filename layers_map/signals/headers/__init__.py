@@ -1,0 +1,62 @@
+"""What data files say about themselves, read without their samples."""
+
+from importlib import import_module
+
+from layers_map.errors import InputError
+from layers_map.signals.headers.model import Header, HeaderChannel
+from layers_map.sources.tree import Tree
+
+__all__ = ["Header", "HeaderChannel", "has_reader", "read_header"]
+
+# A module has `read(tree, path)`, and is imported when its first file turns up.
+_MODULES = {
+    ".bdf": "edf",
+    ".btf": "images",
+    ".ds": "ctf",
+    ".edf": "edf",
+    ".fif": "fif",
+    ".jpeg": "images",
+    ".jpg": "images",
+    ".mgh": "mgh",
+    ".mgz": "mgh",
+    ".nii": "nifti",
+    ".nii.gz": "nifti",
+    ".png": "images",
+    ".set": "eeglab",
+    ".snirf": "snirf",
+    ".tif": "images",
+    ".tiff": "images",
+    ".vhdr": "brainvision",
+    ".wav": "wav",
+}
+
+
+def has_reader(path: str) -> bool:
+    """Whether `read_header` knows this kind of file."""
+    return _module(path) is not None
+
+
+def read_header(tree: Tree, path: str) -> Header | None:
+    """A file's header, or None for a kind of file without a reader.
+
+    An empty, absent, truncated or damaged file is an InputError. One that holds a whole header
+    and no samples at all is not: its `samples` is None.
+    """
+    module = _module(path)
+    if module is None:
+        return None
+    if module != "ctf" and tree.size(path) == 0:
+        raise InputError(f"{path}: the file is empty")
+    try:
+        header: Header = import_module(f"{__name__}.{module}").read(tree, path)
+    except InputError:
+        raise
+    except Exception as error:  # libraries meet a damaged file with errors of every type
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(f"{path}: its header cannot be read: {cause}") from error
+    return header
+
+
+def _module(path: str) -> str | None:
+    name = path.lower()
+    return _MODULES.get(name[name.rfind(".", 0, len(name.removesuffix(".gz"))) :])

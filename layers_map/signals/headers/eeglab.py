@@ -1,0 +1,94 @@
+"""EEGLAB .set files: MATLAB files whose fields are variables, or sit in one struct named EEG."""
+
+import warnings
+from typing import Any, BinaryIO
+
+from layers_map.signals.headers.fields import MAX_CHANNELS, hertz
+from layers_map.signals.headers.model import Header, HeaderChannel
+from layers_map.sources.tree import MAX_TEXT_BYTES, Tree
+
+_NUMBERS = ("srate", "pnts", "trials")
+_TYPES = frozenset({"EEG", "ECG", "EOG", "HEOG", "VEOG", "EMG", "ECOG", "SEEG", "MISC", "TRIG"})
+
+_Fields = tuple[dict[str, Any], list[tuple[str, str]]]  # numbers; each channel's label and type
+
+
+def read(tree: Tree, path: str) -> Header:
+    with tree.open(path) as file:
+        start = file.read(128)
+        if start[126:] not in (b"IM", b"MI"):
+            raise ValueError("it is not a MATLAB file")
+        file.seek(0)
+        found = _from_hdf5(file) if start.startswith(b"MATLAB 7.3") else _from_version_5(file)
+    if found is None:
+        return Header("eeglab-set")
+    numbers, rows = found
+    if missing := [name for name in _NUMBERS if name not in numbers]:
+        raise ValueError(f"it is not an EEGLAB dataset: it has no {missing[0]}")
+    rate, trials = hertz(numbers["srate"]), int(numbers["trials"])
+    return Header(
+        "eeglab-set",
+        rate=rate,
+        samples=max(int(numbers["pnts"]), 0) * max(trials, 1) or None,
+        channels=tuple(
+            HeaderChannel(label, type=kind.upper() if kind.upper() in _TYPES else None, rate=rate)
+            for label, kind in rows
+        )
+        if all(label for label, _ in rows)
+        else (),
+        # One trial may still have pieces cut out of it, which only its events show.
+        recording_type="epoched" if trials > 1 else None,
+        epochs=trials if trials > 1 else None,
+    )
+
+
+def _from_version_5(file: BinaryIO) -> _Fields | None:
+    """None when the fields share a struct with more samples than should be loaded to reach them."""
+    from scipy.io import loadmat
+
+    wanted = [*_NUMBERS, "chanlocs"]
+    is_small = file.seek(0, 2) <= MAX_TEXT_BYTES
+    file.seek(0)
+    with warnings.catch_warnings(action="ignore"):
+        names = [*wanted, "EEG"] if is_small else wanted
+        variables = loadmat(file, variable_names=names, simplify_cells=True)
+    fields = variables.get("EEG", variables)
+    if not is_small and "srate" not in fields:
+        return None
+    locations = fields.get("chanlocs", [])
+    locations = [locations] if isinstance(locations, dict) else locations
+    rows = [(_string(row.get("labels")), _string(row.get("type"))) for row in locations]
+    return {name: fields[name] for name in _NUMBERS if name in fields}, rows
+
+
+def _string(value: object) -> str:
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _from_hdf5(file: BinaryIO) -> _Fields:
+    import h5py
+
+    with h5py.File(file, "r") as root:
+        fields = root.get("EEG", root)
+        numbers = {name: fields[name][0, 0] for name in _NUMBERS if name in fields}
+        locations = fields.get("chanlocs")
+        if not isinstance(locations, h5py.Group):
+            return numbers, []
+        labels = _strings(root, locations.get("labels"))
+        kinds = _strings(root, locations.get("type")) or [""] * len(labels)
+        return numbers, list(zip(labels, kinds, strict=True))
+
+
+def _strings(root: Any, field: Any) -> list[str]:
+    """A field of a struct array: a reference for each element, or a lone element's own text."""
+    if field is None:
+        return []
+    if field.size > MAX_CHANNELS:
+        raise ValueError(f"it states more than {MAX_CHANNELS:,} channels")
+    cells = [root[link] for link in field[()].flat] if field.dtype.kind == "O" else [field]
+    return [
+        cell[:256].astype("<u2").tobytes().decode("utf-16-le", "replace").strip()
+        if cell.dtype.itemsize == 2 and not cell.attrs.get("MATLAB_empty")
+        else ""
+        for cell in cells
+    ]
