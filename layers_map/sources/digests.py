@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from io import FileIO
 
 from layers_map.errors import InputError
 
@@ -15,7 +14,7 @@ ALGORITHMS = ("sha256", "sha512", "sha1", "md5")
 LARGE_BYTES = 1024 * 1024  # below this, hashing costs less than a thread or a cache entry
 
 _BLOCK_BYTES = 256 * 1024
-_NONBLOCK = getattr(os, "O_NONBLOCK", 0)
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _MAX_REMEMBERED = 100_000
 _FINE_TICK_NANOS = 50_000_000
 _COARSE_TICK_NANOS = 2_000_000_000  # FAT counts in steps of two seconds
@@ -24,13 +23,14 @@ _Stamp = tuple[int, int, int, int, int]
 _remembered: dict[tuple[str, _Stamp], str] = {}
 
 
-def open_regular(path: str | os.PathLike[str]) -> FileIO:
-    """Open a file for reading. A pipe or a device raises OSError, where `open` would hang."""
-    file = FileIO(path, opener=lambda name, flags: os.open(name, flags | _NONBLOCK))
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file.close()
+def open_regular(path: str | os.PathLike[str]) -> tuple[int, os.stat_result]:
+    """A descriptor to read, and its status. A pipe raises OSError, where `open` would hang."""
+    descriptor = os.open(path, _READ_FLAGS)
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
         raise OSError(0, "not a regular file")
-    return file
+    return descriptor, status
 
 
 def digest_file(
@@ -45,8 +45,11 @@ def digest_file(
     if algorithm not in ALGORITHMS:
         raise InputError(f"{shown}: cannot compute a digest of the kind {algorithm!r}")
     try:
-        with open_regular(path) as file:
-            return _digest(file, algorithm, stop)
+        descriptor, status = open_regular(path)
+        try:
+            return _digest(descriptor, status, algorithm, stop)
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise InputError(f"{shown}: cannot be read: {error.strerror or error}") from error
 
@@ -66,17 +69,18 @@ def digest_files(files: Sequence[tuple[str, str]]) -> list[str]:
             stop.set()  # so that Ctrl-C does not wait for the end of a huge file
 
 
-def _digest(file: FileIO, algorithm: str, stop: threading.Event | None) -> str:
+def _digest(
+    descriptor: int, status: os.stat_result, algorithm: str, stop: threading.Event | None
+) -> str:
     now = time.time_ns()
-    status = os.fstat(file.fileno())
     stamp = _stamp(status)
     if known := _remembered.get((algorithm, stamp)):
         return known
     entry = _entry(algorithm, status) if status.st_size >= LARGE_BYTES else None
     if entry and (known := _load(entry, algorithm, stamp)):
         return known
-    digest = _hash(file, algorithm, stop)
-    after = os.fstat(file.fileno())
+    digest = _hash(descriptor, algorithm, stop)
+    after = os.fstat(descriptor)
     if (after.st_size, after.st_mtime_ns) != (status.st_size, status.st_mtime_ns):
         raise OSError(0, "it changed while it was being read")
     if _stamp(after) == stamp and _is_settled(status, now):
@@ -88,9 +92,9 @@ def _digest(file: FileIO, algorithm: str, stop: threading.Event | None) -> str:
     return digest
 
 
-def _hash(file: FileIO, algorithm: str, stop: threading.Event | None) -> str:
+def _hash(descriptor: int, algorithm: str, stop: threading.Event | None) -> str:
     state = hashlib.new(algorithm, usedforsecurity=False)
-    while block := file.read(_BLOCK_BYTES):
+    while block := os.read(descriptor, _BLOCK_BYTES):
         if stop is not None and stop.is_set():
             raise InterruptedError
         state.update(block)

@@ -5,7 +5,6 @@ import stat
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
-from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
@@ -137,10 +136,7 @@ class LocalTree(Tree):
     def read(self, path: str) -> bytes | None:
         place = self.on_disk(path)
         try:
-            with open_regular(place) as file:
-                if os.fstat(file.fileno()).st_size > MAX_TEXT_BYTES:
-                    raise OSError(0, f"it is over the limit of {MAX_TEXT_BYTES >> 20} MiB")
-                content = file.readall()
+            content = _content(place)
         except OSError as error:
             size, key = self._survey(path)
             if size is None and key is not None:
@@ -151,10 +147,10 @@ class LocalTree(Tree):
     def open(self, path: str) -> BinaryIO:
         size, key = self._survey(path)
         if size is None and key is not None:
-            raise InputError(f"{path}: its content is not in this clone. Fetch it: datalad get")
+            raise InputError(f"{path}: its content is not in this clone. Get it with datalad get")
         place = self.on_disk(path)
         try:
-            return BufferedReader(open_regular(place))
+            return open(open_regular(place)[0], "rb")
         except OSError as error:
             raise _unreadable(path, error, place) from error
 
@@ -199,10 +195,9 @@ class LocalTree(Tree):
                     return None, key
             if not stat.S_ISREG(status.st_mode):
                 raise OSError(0, "not a regular file")
-            if key is None and 0 < status.st_size <= MAX_POINTER_BYTES:
-                with open_regular(place) as file:
-                    if pointer := key_of_pointer(file.readall()):
-                        return None, pointer
+            may_point = key is None and 0 < status.st_size <= MAX_POINTER_BYTES
+            if may_point and (pointer := key_of_pointer(_content(place))):
+                return None, pointer
         except OSError as error:
             raise _unreadable(path, error) from error
         return status.st_size, key
@@ -229,6 +224,21 @@ class LocalTree(Tree):
             raise _unreadable(folder or self.name, error) from error
         # Some network drives give every folder the inode 0.
         return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(place)
+
+
+def _content(place: str) -> bytes:
+    """A whole file in four system calls: a dataset has tens of thousands of small ones."""
+    descriptor, status = open_regular(place)
+    try:
+        if status.st_size > MAX_TEXT_BYTES:
+            raise OSError(0, f"it is over the limit of {MAX_TEXT_BYTES >> 20} MiB")
+        content = os.read(descriptor, status.st_size + 1)
+        if len(content) != status.st_size:  # a short read from a network drive, or a growing file
+            with open(descriptor, "rb", closefd=False) as file:
+                content += file.read(MAX_TEXT_BYTES - len(content) + 1)
+        return content
+    finally:
+        os.close(descriptor)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -3,10 +3,10 @@
 from importlib import import_module
 
 from layers_map.errors import InputError
-from layers_map.signals.headers.model import Header, HeaderChannel
+from layers_map.signals.headers.model import EmptyFileError, Header, HeaderChannel
 from layers_map.sources.tree import Tree
 
-__all__ = ["Header", "HeaderChannel", "has_reader", "read_header"]
+__all__ = ["EmptyFileError", "Header", "HeaderChannel", "has_reader", "read_header"]
 
 # A module has `read(tree, path)`, and is imported when its first file turns up.
 _MODULES = {
@@ -45,8 +45,8 @@ def read_header(tree: Tree, path: str) -> Header | None:
     module = _module(path)
     if module is None:
         return None
-    if module != "ctf" and tree.size(path) == 0:
-        raise InputError(f"{path}: the file is empty")
+    if module != "ctf" and _is_blank(tree, path):
+        raise EmptyFileError.at(path)
     try:
         header: Header = import_module(f"{__name__}.{module}").read(tree, path)
     except InputError:
@@ -55,6 +55,12 @@ def read_header(tree: Tree, path: str) -> Header | None:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(f"{path}: its header cannot be read: {cause}") from error
     return header
+
+
+def _is_blank(tree: Tree, path: str) -> bool:
+    """Empty, or just the line break that an editor leaves in a placeholder."""
+    size = tree.size(path)
+    return size is not None and size <= 2 and not (size and (tree.read(path) or b"").strip())
 
 
 def _module(path: str) -> str | None:

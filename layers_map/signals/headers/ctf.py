@@ -3,7 +3,7 @@
 from typing import BinaryIO
 
 from layers_map.signals.headers.fields import hertz, take, text, unpack
-from layers_map.signals.headers.model import Header, HeaderChannel
+from layers_map.signals.headers.model import EmptyFileError, Header, HeaderChannel
 from layers_map.sources.tree import Tree
 
 _SETUP_OFFSET, _DESCRIPTION_OFFSET = 1288, 1836
@@ -18,7 +18,7 @@ def read(tree: Tree, path: str) -> Header:
     if resource is None:
         raise ValueError("the folder has no .res4 file")
     if tree.size(resource) == 0:
-        raise ValueError("its .res4 file is empty")
+        raise EmptyFileError.at(resource)
     with tree.open(resource) as file:
         if not file.read(_MAGIC_BYTES).startswith(b"MEG4"):
             raise ValueError("its .res4 file is not a CTF resource file")

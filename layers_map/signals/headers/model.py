@@ -3,6 +3,16 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
+from layers_map.errors import InputError
+
+
+class EmptyFileError(InputError):
+    """A placeholder in place of a data file, as in datasets that are shared without samples."""
+
+    @classmethod
+    def at(cls, path: str) -> "EmptyFileError":
+        return cls(f"{path}: the file is empty")
+
 
 @dataclass(frozen=True, slots=True)
 class HeaderChannel:

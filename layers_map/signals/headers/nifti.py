@@ -5,7 +5,7 @@ import struct
 from types import SimpleNamespace
 
 from layers_map.signals.headers.fields import scaled, start_of
-from layers_map.signals.headers.model import Header
+from layers_map.signals.headers.model import EmptyFileError, Header
 from layers_map.sources.tree import Tree
 
 # A field's offset and struct code, by the header's size, which is also its first field.
@@ -45,6 +45,8 @@ def read(tree: Tree, path: str) -> Header:
     with tree.open(path) as file:
         start, gzipped = start_of(file, max(_LAYOUTS))
         size = file.seek(0, 2)
+    if not start.strip():
+        raise EmptyFileError.at(path)
     fields = _fields(start)
     version = _VERSIONS[fields.magic]
     rank = fields.dim[0]
@@ -89,7 +91,7 @@ def _fields(start: bytes) -> SimpleNamespace:
             setattr(fields, name, values if len(values) > 1 else values[0])
         if fields.magic in _VERSIONS:
             return fields
-    raise ValueError("it is not a NIfTI file" if start.strip() else "the file is empty")
+    raise ValueError("it is not a NIfTI file")
 
 
 def _repetition(fields: SimpleNamespace, version: int) -> int | None:
