@@ -101,7 +101,8 @@ def made(tmp_path_factory):
     info = mne.create_info(["a name over fifteen letters", "b"], 600.614990234375, ["eeg", "grad"])
     mne.io.RawArray(np.zeros((2, 1500)), info, verbose="error").save(root / "a_raw.fif")
     places = np.array([("Fz", "EEG"), ("Cz", "")], [("labels", "O"), ("type", "O")])
-    fields = {"srate": 250.5, "pnts": 10, "trials": 3, "chanlocs": places}
+    samples = np.zeros((2, 10, 3))
+    fields = {"srate": 250.5, "pnts": 10, "trials": 3, "data": samples, "chanlocs": places}
     savemat(root / "flat.set", fields)
     savemat(root / "nested.set", {"EEG": fields}, do_compression=True)
     write_set_73(root / "hdf5.set")
@@ -242,6 +243,17 @@ def test_eeglab(made, name):
     assert (found.recording_type, found.epochs) == ("epoched", 3)
 
 
+@pytest.mark.parametrize("compress", [True, False])
+def test_eeglab_channels_behind_megabytes_of_samples(tmp_path, compress):
+    samples = np.random.default_rng(0).integers(0, 9, (1, 400_000)).astype("f8")
+    fields = {"srate": 500, "pnts": 400_000, "trials": 1, "data": samples}
+    fields["chanlocs"] = {"X": [], "labels": "Öz left", "type": "eog"}
+    savemat(tmp_path / "a.set", {"EEG": fields}, do_compression=compress)
+    found = header(tmp_path / "a.set")
+    assert (found.samples, found.epochs) == (400_000, None)
+    assert [(c.name, c.type, c.rate) for c in found.channels] == [("Öz left", "EOG", 500)]
+
+
 @pytest.mark.parametrize(
     ("time", "unit", "rate"),
     [([3, 0.128], "s", 7.8125), ([0, 100, 200, 300, 400], "ms", 10), ([0, 1, 2, 9, 10], "s", None)],
@@ -277,7 +289,7 @@ def test_unknown_kinds_and_placeholders(tmp_path):
             header(tmp_path / name)
 
 
-@pytest.mark.parametrize("name", ["a.edf", "a.nii", "a_raw.fif", "a.wav", "a.snirf"])
+@pytest.mark.parametrize("name", ["a.edf", "a.nii", "a_raw.fif", "a.wav", "a.snirf", "flat.set"])
 def test_a_truncated_file_is_named(made, tmp_path, name):
     (tmp_path / name).write_bytes((made / name).read_bytes()[:-100])
     with pytest.raises(InputError, match=f"^{name}: .*truncated"):
@@ -285,7 +297,7 @@ def test_a_truncated_file_is_named(made, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["a.edf", "a.vhdr", "a.nii", "a.nii.gz", "a_raw.fif", "a.wav", "a.tif", "a.jpg"]
+    "name", ["a.edf", "a.vhdr", "a.nii.gz", "a_raw.fif", "a.wav", "a.tif", "a.jpg", "flat.set"]
 )
 def test_damage_gives_a_header_or_one_line(made, tmp_path, name):
     chance, refusals = random.Random(0), []

@@ -1,11 +1,11 @@
 """EEGLAB .set files: MATLAB files whose fields are variables, or sit in one struct named EEG."""
 
-import warnings
 from typing import Any, BinaryIO
 
+from layers_map.signals.headers import matfile
 from layers_map.signals.headers.fields import MAX_CHANNELS, hertz
 from layers_map.signals.headers.model import Header, HeaderChannel
-from layers_map.sources.tree import MAX_TEXT_BYTES, Tree
+from layers_map.sources.tree import Tree
 
 _NUMBERS = ("srate", "pnts", "trials")
 _TYPES = frozenset({"EEG", "ECG", "EOG", "HEOG", "VEOG", "EMG", "ECOG", "SEEG", "MISC", "TRIG"})
@@ -20,8 +20,6 @@ def read(tree: Tree, path: str) -> Header:
             raise ValueError("it is not a MATLAB file")
         file.seek(0)
         found = _from_hdf5(file) if start.startswith(b"MATLAB 7.3") else _from_version_5(file)
-    if found is None:
-        return Header("eeglab-set")
     numbers, rows = found
     if missing := [name for name in _NUMBERS if name not in numbers]:
         raise ValueError(f"it is not an EEGLAB dataset: it has no {missing[0]}")
@@ -42,23 +40,13 @@ def read(tree: Tree, path: str) -> Header:
     )
 
 
-def _from_version_5(file: BinaryIO) -> _Fields | None:
-    """None when the fields share a struct with more samples than should be loaded to reach them."""
-    from scipy.io import loadmat
-
-    wanted = [*_NUMBERS, "chanlocs"]
-    is_small = file.seek(0, 2) <= MAX_TEXT_BYTES
-    file.seek(0)
-    with warnings.catch_warnings(action="ignore"):
-        names = [*wanted, "EEG"] if is_small else wanted
-        variables = loadmat(file, variable_names=names, simplify_cells=True)
-    fields = variables.get("EEG", variables)
-    if not is_small and "srate" not in fields:
-        return None
-    locations = fields.get("chanlocs", [])
-    locations = [locations] if isinstance(locations, dict) else locations
-    rows = [(_string(row.get("labels")), _string(row.get("type"))) for row in locations]
-    return {name: fields[name] for name in _NUMBERS if name in fields}, rows
+def _from_version_5(file: BinaryIO) -> _Fields:
+    wanted: matfile.Wanted = {name: {} for name in _NUMBERS}
+    wanted = {**wanted, "chanlocs": {"labels": {}, "type": {}}}
+    variables = matfile.load(file, {**wanted, "EEG": wanted})
+    fields = variables["EEG"][0] if isinstance(variables.get("EEG"), list) else variables
+    locations = fields["chanlocs"] if isinstance(fields.get("chanlocs"), list) else []
+    return fields, [(_string(row.get("labels")), _string(row.get("type"))) for row in locations]
 
 
 def _string(value: object) -> str:
