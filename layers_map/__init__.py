@@ -1,1 +1,35 @@
 """Map BIDS, NWB and BXI Studio data to and from Layers records."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from layers_map.errors import InputError, LayersMapError, NotFoundError, OutputError
+from layers_map.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from layers_map.api.bundle import Bundle as Bundle
+    from layers_map.api.bundle import read as read
+    from layers_map.api.importing import import_dataset as import_dataset
+    from layers_map.bids.example import write_example as write_example
+    from layers_map.settings import Settings as Settings
+
+# Each name's module loads when the name is first used.
+_HOMES = {
+    "Bundle": "api.bundle",
+    "Settings": "settings",
+    "import_dataset": "api.importing",
+    "read": "api.bundle",
+    "write_example": "bids.example",
+}
+__all__ = ["InputError", "LayersMapError", "NotFoundError", "OutputError", "__version__"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'layers_map' has no attribute {name!r}")
+    return getattr(import_module(f"layers_map.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,53 @@
+"""Exporting a bundle to a source format."""
+
+from pathlib import Path
+
+from layers_map.api.formats import function, named
+from layers_map.api.importing import Config, no_collection_pauses
+from layers_map.bundle import codes
+from layers_map.bundle.job import Progress, Workers
+from layers_map.bundle.output import Output
+from layers_map.bundle.ownership import orphans, withdrawn_records
+from layers_map.bundle.store import Store
+from layers_map.errors import InputError
+from layers_map.findings import Findings
+from layers_map.settings import Settings
+from layers_map.sources.staging import staged
+
+SIGNS_OF_A_DATASET = ("dataset_description.json", "*.nwb", "*/*.nwb", "meta*.json", "*/meta*.json")
+
+
+def is_export(path: Path) -> bool:
+    return any(next(path.glob(pattern), None) for pattern in SIGNS_OF_A_DATASET)
+
+
+def export_store(
+    store: Store,
+    to: str,
+    output: str | Path,
+    *,
+    data: str | Path | None = None,
+    public: bool = False,
+    settings: Config = None,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Findings:
+    """Write a bundle as `to`. With `public`, nothing from `private/` is written."""
+    if (writer := named(to).write) is None:
+        raise InputError(f"{to} can be imported, but not written")
+    loaded = Settings.load(settings)
+    source = None if data is None else Path(data).absolute()
+    if source and not source.exists():
+        raise InputError(f"{data}: no such file or folder")
+    protect = [store.path, *([source] if source else [])]
+    with (
+        staged(Path(output), overwrite=overwrite, protect=protect, replaceable=is_export) as draft,
+        no_collection_pauses(),
+    ):
+        out = Output(draft, loaded, source, Workers(jobs, progress))
+        view = (store.public() if public else store).without(orphans(store))
+        if not public and withdrawn_records(view):
+            out.findings.add(codes.WITHDRAWN_EXPORTED, str(output))
+        function(writer)(view, out)
+    return out.findings

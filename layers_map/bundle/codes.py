@@ -1,0 +1,64 @@
+"""Findings that any import can make."""
+
+from layers_map.findings import Code
+
+WITHHELD = Code(
+    "withheld",
+    "note",
+    "Kept in private/",
+    "To publish a column or key, name it under [privacy] in the settings.",
+)
+UNREADABLE_FILE = Code(
+    "unreadable-file",
+    "error",
+    "A file could not be read",
+    "Mend the file and import again. Everything else was imported.",
+)
+CONTENT_ABSENT = Code(
+    "content-absent",
+    "warning",
+    "A file is annexed and its content is absent, so what it holds is not mapped",
+    "Run `datalad get` or `git annex get` on it, then import again.",
+)
+ROUNDED = Code(
+    "rounded",
+    "note",
+    "A value is finer than its field's unit, so the field is rounded",
+    "Nothing: the exact value is kept as a feature, and exported.",
+)
+UNTYPED = Code(
+    "untyped",
+    "note",
+    "A value does not fit its typed field, so it is kept only as a feature",
+    "If the value is a mistake, mend it in the source or set the field in the bundle.",
+)
+ACCESS_ASSUMED = Code(
+    "access-assumed",
+    "warning",
+    "The settings call for an access mode and name none, so it is `restricted`",
+    "Set mode under [access].",
+)
+NO_TIME_ZONE = Code(
+    "no-time-zone",
+    "note",
+    "A time has no zone, so startedAt holds the clock's reading and is marked",
+    "Set time_zone under [dataset].",
+)
+CONTINUED = Code(
+    "continued",
+    "note",
+    "A record outgrows a limit and continues in further records",
+    "Nothing: they are joined again on reading.",
+)
+INVALID_RECORD = Code(
+    "invalid-record",
+    "error",
+    "A record does not pass its lexicon",
+    "Mend the field that is named.",
+)
+WITHDRAWN_EXPORTED = Code(
+    "withdrawn-exported",
+    "warning",
+    "The export holds a participant whose consent is withdrawn or expired",
+    "For an export to share, use --public.",
+)

@@ -1,0 +1,133 @@
+"""One import or save: its settings, its folder, its workers and its progress."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from layers_map.errors import InputError, LayersMapError
+from layers_map.mapping.grounding import Grounder
+from layers_map.mapping.privacy import Policy
+from layers_map.settings import Settings
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Progress = Callable[[str, int, int], None]  # what is counted, how many are done, of how many
+
+_worker_state: list[Any] = []
+
+
+def now() -> str:
+    """The time for `createdAt`: SOURCE_DATE_EPOCH where that is set."""
+    fixed = os.environ.get("SOURCE_DATE_EPOCH")
+    try:
+        moment = datetime.fromtimestamp(int(fixed), UTC) if fixed else datetime.now(UTC)
+    except (ValueError, OverflowError, OSError):
+        raise InputError(f"SOURCE_DATE_EPOCH is {fixed!r}, not seconds since 1970") from None
+    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Runs independent units of work, in processes where that pays and is safe."""
+
+    count: int | None = None  # None: every core, where a process can be forked
+    progress: Progress | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workers, (1,)
+
+    def map(
+        self,
+        work: Callable[[Shared, Item], Result],
+        shared: Shared,
+        items: Sequence[Item],
+        what: str,
+        *,
+        worth_from: int = 12,
+    ) -> Iterator[Result]:
+        """`work(shared, item)` for each item, in order. `work` is a module's own function.
+
+        Fewer than `worth_from` items are not worth starting processes for.
+        """
+        can_fork = sys.platform == "linux" and threading.active_count() == 1
+        count = min(self.count or (core_count() if can_fork else 1), len(items))
+        if count > 1 and len(items) >= worth_from and not _worker_state and _may_have_children():
+            results = _in_processes(work, shared, items, count, "fork" if can_fork else "spawn")
+        else:
+            results = (work(shared, item) for item in items)
+        for done, result in enumerate(results, 1):
+            if self.progress:
+                self.progress(what, done, len(items))
+            yield result
+
+
+def _may_have_children() -> bool:
+    from multiprocessing import current_process
+
+    return not current_process().daemon
+
+
+def _start_worker(work: Any, shared: Any) -> None:
+    import signal
+    from multiprocessing import parent_process
+
+    def leave_with_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    _worker_state[:] = work, shared
+
+
+def _work_on(item: Any) -> Any:
+    work, shared = _worker_state
+    return work(shared, item)
+
+
+def _in_processes(
+    work: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Sequence[Item],
+    count: int,
+    method: str,
+) -> Iterator[Result]:
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    pool = ProcessPoolExecutor(count, get_context(method), _start_worker, (work, shared))
+    try:
+        yield from pool.map(_work_on, items, chunksize=min(16, len(items) // (16 * count) + 1))
+    except BrokenExecutor:
+        raise LayersMapError("a worker was killed, perhaps for memory. Try --jobs 1.") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path  # the new bundle, not yet in its place
+    settings: Settings
+    workers: Workers = Workers()
+    derivatives: bool = False  # nested datasets are imported too
+    created_at: str = field(default_factory=now)
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy(self.settings)
+
+    @cached_property
+    def grounder(self) -> Grounder:
+        return Grounder(self.settings)

@@ -1,0 +1,77 @@
+"""The lines of a bundle's record files: found without being parsed, and parsed one at a time."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from layers_map.bundle.keys import nsid_of
+from layers_map.errors import InputError
+from layers_map.mapping.wire import Wire
+from layers_map.schema.screen import check_line
+
+MAX_LINE_BYTES = 64 * 2**20
+BOM = b"\xef\xbb\xbf"
+LEADING_URI = re.compile(rb'\{\s*"uri"\s*:\s*"(at://[!#-\[\]-~]+)"')
+
+
+class Line(NamedTuple):
+    file: Path
+    number: int
+    offset: int
+    length: int
+    private: bool
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.number}"
+
+    def read(self) -> bytes:
+        try:
+            with open(self.file, "rb", buffering=0) as file:
+                file.seek(self.offset)
+                return file.read(self.length)
+        except OSError as error:
+            raise InputError(f"{self.file}: {error.strerror}") from None
+
+
+def scan(file: Path, *, private: bool = False) -> Iterator[tuple[Line, bytes]]:
+    """Each line that is not blank, with its place."""
+    offset = 0
+    try:
+        with open(file, "rb", buffering=1 << 20) as lines:
+            for number, text in enumerate(iter(lambda: lines.readline(MAX_LINE_BYTES), b""), 1):
+                if len(text) == MAX_LINE_BYTES:
+                    raise InputError(f"{file}, line {number}: longer than 64 MiB")
+                skip = len(BOM) if number == 1 and text.startswith(BOM) else 0
+                if not text.isspace():
+                    yield Line(file, number, offset + skip, len(text) - skip, private), text[skip:]
+                offset += len(text)
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
+
+
+def uri_in(line: Line, text: bytes) -> str:
+    match = LEADING_URI.match(text)
+    return match[1].decode() if match else str(_checked(line, text)["uri"])
+
+
+def _checked(line: Line, text: bytes) -> Wire:
+    if problems := check_line(text):
+        place, problem = problems[0]
+        more = f" (and {len(problems) - 1} more: run validate)" if problems[1:] else ""
+        raise InputError(f"{line}: {f'{place}: ' if place else ''}{problem}{more}")
+    whole: Wire = orjson.loads(text)
+    return whole
+
+
+def parse(line: Line, text: bytes, uri: str) -> Wire:
+    """A line's record, which passes its lexicon."""
+    whole = _checked(line, text)
+    if whole["uri"] != uri:
+        raise InputError(f"{line}: the bundle changed while it was open. Open it again.")
+    if whole["value"]["$type"] != nsid_of(uri):
+        raise InputError(f"{line}: the URI is not that of a {whole['value']['$type']}")
+    record: Wire = whole["value"]
+    return record

@@ -1,0 +1,96 @@
+"""The folder that an export writes. Paths come from records, so each is checked before use."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from layers_map.bundle.job import Workers
+from layers_map.errors import InputError
+from layers_map.findings import Findings
+from layers_map.settings import Settings
+from layers_map.sources.annex import key_of_link
+from layers_map.sources.digests import digest_file
+from layers_map.sources.tree import LocalTree, Pin
+
+HASHES = ("md5", "sha1", "sha256", "sha512")
+UNSAFE = re.compile(r"\A[A-Za-z]:|[\\\0]|(?:\A|/)(?:\.{0,2}|(?i:\.git))(?:/|\Z)")
+
+
+def checked(path: object) -> str:
+    """A relative path that stays inside the folder that it is joined to."""
+    if not isinstance(path, str) or UNSAFE.search(path):
+        raise InputError(f"the bundle names the path {path!r}, which leads outside the output")
+    return path
+
+
+@dataclass
+class Output:
+    """What a writer is given: an empty folder, not yet in its place, and the options."""
+
+    folder: Path
+    settings: Settings
+    data: Path | None = None  # the source, when its data files are to come along
+    workers: Workers = field(default_factory=Workers)
+    findings: Findings = field(default_factory=Findings)
+
+    def __post_init__(self) -> None:
+        self._tree = LocalTree(self.folder)
+        self._made: set[str] = set()
+
+    def place(self, path: str) -> str:
+        """Where a new file goes, with its folders made."""
+        place = self._tree.on_disk(checked(path))
+        if (parent := os.path.dirname(place)) not in self._made:
+            if not os.path.realpath(parent).startswith(os.path.realpath(self.folder)):
+                raise InputError(f"the path {path!r} leads outside the output, through a link")
+            os.makedirs(parent, exist_ok=True)
+            self._made.add(parent)
+        return place
+
+    def write(self, path: str, content: bytes) -> None:
+        try:
+            with open(self.place(path), "xb", buffering=0) as file:
+                view = memoryview(content)
+                while view:
+                    view = view[file.write(view) :]
+        except FileExistsError:
+            raise InputError(f"two records both lead to the file {path}") from None
+
+    def bring(self, source: LocalTree, path: str, target: str) -> None:
+        """Bring a source file: as a hard link where that can be. An annex link stays a link."""
+        origin, place = source.on_disk(checked(path)), self.place(target)
+        if os.path.islink(origin):
+            inside = Path(os.path.realpath(origin)).is_relative_to(source.local.resolve())
+            if not os.path.exists(origin):
+                os.symlink(os.readlink(origin), place)
+                return
+            if key_of_link(os.readlink(origin)) or not inside:
+                os.symlink(os.path.realpath(origin), place)  # a relative link would dangle here
+                return
+        try:
+            os.link(os.path.realpath(origin), place)
+        except FileExistsError:
+            raise InputError(f"two records both lead to the file {target}") from None
+        except OSError:  # another file system, or one without links
+            shutil.copyfile(origin, place)
+
+
+def verify(source: LocalTree, pins: dict[str, Pin]) -> None:
+    """Refuse data files that are not those which the records describe."""
+    for path in pins:
+        if not source.exists(checked(path)):
+            raise InputError(
+                f"{source.local / path}: the bundle describes this file, but it is gone"
+            )
+    for (path, wanted), found in zip(pins.items(), source.pins(pins), strict=True):
+        digest = found.digest if found.algorithm == wanted.algorithm else wanted.digest
+        if found.algorithm != wanted.algorithm and found.present and wanted.algorithm in HASHES:
+            digest = digest_file(source.on_disk(path), wanted.algorithm)
+        sizes = {found.size, wanted.size} - {None}
+        if len(sizes) > 1 or (wanted.digest and digest != wanted.digest):
+            raise InputError(
+                f"{source.local / path}: not the file that the bundle describes: its size or "
+                "digest differs. Import the source again."
+            )

@@ -1,0 +1,55 @@
+"""The values under `private/withheld/`, one JSON object a line."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from layers_map.bundle.keys import key_of
+from layers_map.errors import InputError
+from layers_map.mapping.privacy import FORM, Withheld
+
+
+def dump_withheld(item: Withheld) -> bytes:
+    # json, not orjson: a source's NaN and very long integers must come back as they were.
+    return json.dumps(item._asdict(), separators=(",", ":")).encode() + b"\n"
+
+
+def read_withheld(path: Path) -> Iterator[Withheld]:
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                if line.strip():
+                    fields = json.loads(line)
+                    yield Withheld(**fields | {"at": tuple(fields["at"])})
+            except (ValueError, TypeError, KeyError, RecursionError):
+                raise InputError(f"{path}, line {number}: not a withheld value") from None
+
+
+class Private:
+    """Withheld values, found by the record that they belong with."""
+
+    def __init__(self, items: Iterable[Withheld] = ()) -> None:
+        self._by_owner: dict[str, dict[str, list[Withheld]]] = defaultdict(dict)
+        for item in items:
+            self._by_owner[item.owner].setdefault(item.path, []).append(item)
+
+    def __iter__(self) -> Iterator[Withheld]:
+        for by_path in self._by_owner.values():
+            for items in by_path.values():
+                yield from items
+
+    def of(self, owner: str, path: str | None = None) -> list[Withheld]:
+        """What was withheld from one record: from the source file `path`, or from any."""
+        by_path = self._by_owner.get(key_of(owner), {})
+        if path is None:
+            return [item for items in by_path.values() for item in items]
+        return by_path.get(path, [])
+
+    def values(self, owner: str, path: str) -> dict[Any, Any]:
+        """The withheld top-level keys or columns of one file, with their values."""
+        items = self.of(owner, path)
+        return {
+            item.at[0]: item.value for item in items if len(item.at) == 1 and item.reason != FORM
+        }

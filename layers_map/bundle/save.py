@@ -1,0 +1,109 @@
+"""Writing an open bundle, with its edits, to a new folder."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from layers_map.bundle import codes, folder
+from layers_map.bundle.job import Job
+from layers_map.bundle.keys import head_uri, key_of, nsid_of, part_uri
+from layers_map.bundle.lines import parse
+from layers_map.bundle.ownership import forget, orphans, withdrawn_records
+from layers_map.bundle.private import dump_withheld
+from layers_map.bundle.shard import Shard
+from layers_map.bundle.store import Store
+from layers_map.bundle.tally import UNITS, Tally
+from layers_map.errors import InputError
+from layers_map.mapping.wire import COLLECTION, LAYER, MEMBERSHIP, Wire
+
+INTO_PART = re.compile(rb'"recordRef":\s*"[^"]+~part\d+",\s*"objectId"')
+Place = tuple[str, bool]  # a shard's name, and whether it is private
+
+
+def save(store: Store, job: Job) -> Tally:
+    """Untouched records keep their bytes. Memberships and counts follow the other records."""
+    folder.start(job.folder)
+    saver = _Saver(store, job, orphans(store), withdrawn_records(store))
+    tally = saver.write()
+    for finding in tally.findings:
+        if finding.code == codes.INVALID_RECORD.id:
+            raise InputError(f"{finding.places[0]}: {finding.message}")
+    tally.findings, tally.notes = store.findings, store.source
+    _copy_withheld(store, job, saver.gone)
+    folder.finish(job, tally)
+    return tally
+
+
+def _copy_withheld(store: Store, job: Job, gone: set[str]) -> None:
+    """The values of a record that was removed go with it."""
+    owners = {key_of(uri) for uri in (*store.lines, *store.models) if uri not in gone}
+    if kept := [dump_withheld(item) for item in store.withheld if item.owner in owners]:
+        path = job.folder / "private/withheld/all.jsonl"
+        path.touch(mode=0o600)
+        path.write_bytes(b"".join(kept))
+
+
+@dataclass
+class _Saver:
+    store: Store
+    job: Job
+    gone: set[str]
+    hidden: set[str]
+
+    def write(self) -> Tally:
+        store = self.store
+        memberships = {}
+        self.collection_of: dict[str, str] = {}
+        loose = []
+        for uri, membership in store.all(MEMBERSHIP):
+            member = membership["member"]["ref"].get("recordRef", "")
+            if membership["role"] == "produce" and member.startswith(f"at://{store.keys.did}/"):
+                memberships[member] = uri, membership
+                self.collection_of[head_uri(member)] = membership["catalogRef"]
+            else:
+                loose.append(uri)
+        places: dict[Place, list[str]] = defaultdict(list)
+        listed = [*store.lines, *(uri for uri in store.models if uri not in store.lines)]
+        kept = [uri for uri in listed if nsid_of(uri) not in (COLLECTION, MEMBERSHIP)] + loose
+        for uri in kept:
+            if uri not in self.gone:
+                places[self._shard_name(uri), uri in self.hidden].append(uri)
+        tally = Tally(collections=dict(store.all(COLLECTION)))
+        self.marks = [uri.encode() for uri in self.hidden | self.gone if nsid_of(uri) in UNITS]
+        for (name, private), uris in places.items():
+            with Shard(self.job, store.keys, name, None, private=private) as shard:
+                shard.memberships = memberships
+                for uri in uris:
+                    self._write(shard, uri)
+            tally.add(shard.tally)
+        return tally
+
+    def _shard_name(self, uri: str) -> str:
+        lines = self.store.lines.get(uri)
+        return lines[0].file.name.partition(".")[0] if lines else "added"
+
+    def _edited(self, uri: str, texts: list[bytes]) -> Wire | None:
+        """The record, if it must be written anew."""
+        may_dangle = uri not in self.hidden and any(m in t for t in texts for m in self.marks)
+        # A split record is split afresh, so references into its parts are made afresh too.
+        is_split = len(texts) > 1 and nsid_of(uri) != LAYER
+        is_split = is_split or any(map(INTO_PART.search, texts))
+        if uri not in self.store.models and not may_dangle and not is_split:
+            return None
+        record = self.store.get(uri)
+        if uri not in self.hidden:
+            forget(record, self.hidden | self.gone)
+        is_same = not is_split and uri in self.store.lines and record == self.store.saved(uri)
+        return None if is_same else record
+
+    def _write(self, shard: Shard, uri: str) -> None:
+        store, nsid = self.store, nsid_of(uri)
+        shard.collection = self.collection_of.get(uri, store.root)
+        texts = store.texts(uri)
+        if (record := self._edited(uri, texts)) is not None:
+            shard.add(uri, nsid, record)
+            return
+        for number, (line, text) in enumerate(zip(store.lines[uri], texts, strict=True), 1):
+            own = part_uri(uri, number)
+            record = parse(line, text, own)
+            shard.place(own, record, text.rstrip() + b"\n", len(record.get("annotations", ())))

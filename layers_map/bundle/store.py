@@ -1,0 +1,213 @@
+"""An open bundle: its records by URI, parsed when asked for, with any edits laid over them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from copy import copy
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from layers_map.bundle import folder, parts
+from layers_map.bundle.keys import PART, Keys, head_uri, nsid_of, part_uri
+from layers_map.bundle.lines import Line, parse, scan, uri_in
+from layers_map.bundle.private import Private, read_withheld
+from layers_map.errors import InputError, NotFoundError
+from layers_map.findings import Findings
+from layers_map.mapping.wire import COLLECTION, LAYER, Wire
+from layers_map.schema.screen import check_value
+from layers_map.version import BUNDLE_FORMAT
+
+if TYPE_CHECKING:
+    from layers_map.records.base import Record
+
+
+class Store:
+    """What writers and tools read. A record is whole here: continuations are joined to it.
+
+    Only `records/` is needed. The manifest and `private/` are read where they are present.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).absolute()
+        self.with_private = True
+        self.models: dict[str, Record] = {}  # handed out, so perhaps edited
+        self.lines: dict[str, list[Line]] = {}
+        self._by_type: dict[str, dict[str, None]] = defaultdict(dict)
+        self.changed = False  # records were added or removed
+        if not (self.path / "records").is_dir():
+            cause = "it has no records/ folder" if self.path.exists() else "no such folder"
+            raise InputError(f"{path}: not a bundle: {cause}")
+        manifest = folder.read_json(self.path, folder.MANIFEST)
+        version = manifest.get("format") if isinstance(manifest, dict) else None
+        if isinstance(version, int) and version > BUNDLE_FORMAT:
+            raise InputError(
+                f"{path}: the bundle has the newer format {version}, and this layers-map reads "
+                f"up to format {BUNDLE_FORMAT}. Upgrade layers-map."
+            )
+        self._index()
+
+    def _index(self) -> None:
+        found: dict[str, Line] = {}
+        for private, name in enumerate(("records", "private/records")):
+            for file in sorted((self.path / name).rglob("[!.]*.jsonl")):
+                for line, text in scan(file, private=bool(private)):
+                    uri = uri_in(line, text)
+                    if found.setdefault(uri, line) is not line:
+                        raise InputError(f"{line}: {uri} also stands in {found[uri]}")
+        later = []
+        for uri, line in found.items():
+            if "~" in uri and (match := PART.search(uri)):
+                later.append((int(match[1]), uri, line))
+            else:
+                self.lines[uri] = [line]
+                self._by_type[nsid_of(uri)][uri] = None
+        for number, uri, line in sorted(later, key=lambda part: part[0]):
+            # The continuations of a record that was deleted go with it.
+            if (known := self.lines.get(head_uri(uri))) is not None:
+                if number != len(known) + 1:
+                    raise InputError(f"{line}: part {len(known) + 1} of this record is missing")
+                known.append(line)
+
+    def public(self) -> Self:
+        """The same bundle as it is without `private/`."""
+        from layers_map.bundle.ownership import withdrawn_records
+
+        view = self.without(withdrawn_records(self))
+        view.__dict__.pop("withheld", None)
+        view.with_private = False
+        return view
+
+    def reopen(self, path: Path) -> None:
+        """Follow the bundle to where it was saved. Models that were handed out stay live."""
+        models, saved = self.models, Store(path)
+        self.__dict__ = saved.__dict__
+        self.models = {uri: model for uri, model in models.items() if uri in saved}
+
+    def without(self, hidden: set[str]) -> Self:
+        """A view that lacks these records."""
+        view = copy(self)
+        view.lines = {uri: lines for uri, lines in self.lines.items() if uri not in hidden}
+        view.models = {uri: model for uri, model in self.models.items() if uri not in hidden}
+        view._by_type = defaultdict(dict)
+        for nsid, uris in self._by_type.items():
+            view._by_type[nsid] = {uri: None for uri in uris if uri not in hidden}
+        return view
+
+    def __contains__(self, uri: object) -> bool:
+        return uri in self.lines or uri in self.models
+
+    def types(self) -> list[str]:
+        return [nsid for nsid, uris in self._by_type.items() if uris]
+
+    def uris(self, nsid: str) -> list[str]:
+        return list(self._by_type.get(nsid, ()))
+
+    def texts(self, uri: str) -> list[bytes]:
+        """A record's lines as they stand on disk."""
+        return [line.read() for line in self.lines.get(uri, ())]
+
+    def _parts(self, uri: str) -> Iterator[Wire]:
+        if uri not in self.lines:
+            raise NotFoundError(f"the bundle has no record {uri}")
+        lines = self.lines[uri]
+        for number, line in enumerate(lines, 1):
+            text = line.read()
+            record = parse(line, text, part_uri(uri, number))
+            if b"~part" in text or len(lines) > 1:
+                parts.point_at_heads(uri, record)
+            yield record
+
+    def saved(self, uri: str) -> Wire:
+        """A record as it is on disk."""
+        found = list(self._parts(uri))
+        is_whole = len(found) == 1 and "features" not in found[0]
+        return found[0] if is_whole else parts.join(uri, found)
+
+    def get(self, uri: str) -> Wire:
+        """A record as it is now. It is the caller's own copy."""
+        if uri not in self.models:
+            return self.saved(uri)
+        record = self.models[uri].to_wire()
+        problems = [] if parts.has_long_list(record) else check_value(record)
+        for place, problem in problems:
+            raise InputError(f"{uri}: {place}: {problem}")
+        return record
+
+    def all(self, nsid: str) -> Iterator[tuple[str, Wire]]:
+        return ((uri, self.get(uri)) for uri in self.uris(nsid))
+
+    def head(self, uri: str) -> Wire:
+        """A layer's own fields, without the cost of joining its annotations."""
+        record = self.get(uri) if uri in self.models else next(self._parts(uri))
+        return {name: value for name, value in record.items() if name != "annotations"}
+
+    def annotations(self, uri: str) -> Iterator[Wire]:
+        """A layer's annotations, holding one record's worth at a time."""
+        for part in [self.get(uri)] if uri in self.models else self._parts(uri):
+            yield from part["annotations"]
+
+    def model(self, uri: str) -> "Record":
+        """A record as a model. Changes to it are part of the bundle."""
+        if uri not in self.models:
+            from layers_map.records import RECORD_TYPES
+
+            model = RECORD_TYPES[nsid_of(uri)].from_wire(self.saved(uri))
+            model.uri = uri
+            self.models[uri] = model
+        return self.models[uri]
+
+    def put(self, uri: str, model: "Record") -> None:
+        model.uri = uri
+        self.models[uri] = model
+        self._by_type[nsid_of(uri)][uri] = None
+        self.changed = True
+
+    def delete(self, uri: str) -> None:
+        for table in (self.models, self.lines, self._by_type[nsid_of(uri)]):
+            table.pop(uri, None)
+        self.changed = True
+
+    @cached_property
+    def root(self) -> str | None:
+        """The URI of the dataset's own collection, above any nested ones."""
+        found = self.uris(COLLECTION)
+        tops = (
+            uri for uri in found if len(found) == 1 or self.get(uri).get("parentRef") not in self
+        )
+        return next(tops, None)
+
+    @cached_property
+    def keys(self) -> Keys:
+        """The keys for new records."""
+        first = self.root or next(iter(self.lines), None)
+        return Keys.of_collection(first) if first else Keys.of("")
+
+    @cached_property
+    def withheld(self) -> Private:
+        files = sorted(self.path.glob("private/withheld/*.jsonl")) if self.with_private else []
+        return Private(item for file in files for item in read_withheld(file))
+
+    @cached_property
+    def findings(self) -> Findings:
+        """What the import found."""
+        try:
+            return Findings.from_json(folder.read_json(self.path, folder.FINDINGS) or ())
+        except TypeError:
+            raise InputError(f"{self.path / folder.FINDINGS}: not a list of findings") from None
+
+    @cached_property
+    def source(self) -> dict[str, Any]:
+        """What the import noted of its source: `location`, `format` and any `renamed` labels."""
+        notes = folder.read_json(self.path, folder.SOURCE)
+        return notes if isinstance(notes, dict) else {}
+
+    def layers_of(self, uri: str) -> list[str]:
+        """The layers that mention a medium or a session."""
+        mark = uri.encode()
+        near = (
+            layer
+            for layer in self.uris(LAYER)
+            if layer in self.models or mark in self.lines[layer][0].read()
+        )
+        heads = ((layer, self.head(layer)) for layer in near)
+        return [own for own, h in heads if uri in (h.get("sessionRef"), *h.get("mediaRefs", ()))]

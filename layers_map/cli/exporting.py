@@ -1,0 +1,46 @@
+"""The commands `export` and `check`."""
+
+from pathlib import Path
+
+import click
+
+from layers_map.cli import options
+from layers_map.cli.terminal import conclude, progress_bar
+
+
+@click.command()
+@click.argument("bundle", type=options.PATH)
+@click.option("--to", type=click.Choice(["bids", "nwb", "bxi"]), required=True)
+@options.output("DIR", "The folder to write.")
+@click.option("--data", type=options.PATH, metavar="SOURCE", help="Bring the data files too.")
+@click.option("--public", is_flag=True, help="Leave out all that is withheld.")
+@options.common
+def export(
+    bundle: Path,
+    to: str,
+    output: Path,
+    data: Path | None,
+    public: bool,
+    config: Path | None,
+    jobs: int | None,
+    overwrite: bool,
+    as_json: bool,
+    strict: bool,
+) -> None:
+    """Write a bundle, with its edits, as BIDS, NWB or BXI."""
+    from layers_map.api.exporting import export_store
+    from layers_map.bundle.store import Store
+
+    with progress_bar() as progress:
+        findings = export_store(
+            Store(bundle),
+            to,
+            output,
+            data=data,
+            public=public,
+            settings=config,
+            overwrite=overwrite,
+            jobs=jobs,
+            progress=progress,
+        )
+    conclude(f"Wrote {output}.", {"output": output}, findings, as_json=as_json, strict=strict)

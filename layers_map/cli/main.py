@@ -1,0 +1,56 @@
+"""The `layers-map` command. A command's module imports its work only when it runs."""
+
+import io
+import sys
+from pkgutil import resolve_name
+from typing import Any
+
+import click
+
+from layers_map.errors import LayersMapError
+from layers_map.version import VERSION
+
+COMMANDS = {
+    "example": "importing:example",
+    "import": "importing:import_",
+    "withheld": "importing:withheld",
+    "validate": "validating:validate",
+    "export": "exporting:export",
+    "publish": "publishing:publish",
+    "unpublish": "publishing:unpublish",
+    "pull": "publishing:pull",
+    "schema": "schema:schema",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return resolve_name(f"layers_map.cli.{COMMANDS[name]}") if name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except LayersMapError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror or error}") from None
+        except MemoryError:
+            raise click.ClickException("out of memory") from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="layers-map")
+def main() -> None:
+    """Map BIDS, NWB and BXI Studio data to and from Layers records.
+
+    Exit 0: done, perhaps with warnings. 1: invalid input, or some files failed. 2: a wrong call.
+    """

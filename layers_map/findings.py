@@ -1,0 +1,86 @@
+"""What was withheld, rounded, assumed, skipped or is wrong, each with a code and a fix."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+PLACES_KEPT = 5
+
+
+@dataclass(frozen=True)
+class Code:
+    """A kind of finding. Each package lists its own in a module named `codes`."""
+
+    id: str
+    severity: Severity
+    meaning: str
+    fix: str
+
+
+@dataclass
+class Finding:
+    """Equal findings, counted, with the first few places where they stand."""
+
+    code: str
+    severity: Severity
+    message: str
+    fix: str
+    count: int = 0
+    places: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        more = f" and {self.count - 1:,} more" if self.count > 1 else ""
+        place = f" ({self.places[0]}{more})" if self.places else ""
+        return f"{self.severity} {self.code}: {self.message}{place}"
+
+
+class Findings:
+    """A counted set of findings, iterated worst first."""
+
+    def __init__(self, findings: Iterable[Finding] = ()) -> None:
+        self._by_kind: dict[tuple[str, str], Finding] = {}
+        self.update(findings)
+
+    def add(self, code: Code, place: str, detail: str = "", count: int = 1) -> None:
+        """Count one finding. `detail` is shown in reports, so it never holds a withheld value."""
+        message = f"{code.meaning}: {detail}" if detail else code.meaning
+        self._count(Finding(code.id, code.severity, message, code.fix, count, [place]))
+
+    def update(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self._count(finding)
+
+    def _count(self, new: Finding) -> None:
+        kind = (new.code, new.message)
+        if (known := self._by_kind.get(kind)) is None:
+            known = self._by_kind[kind] = Finding(new.code, new.severity, new.message, new.fix)
+        known.count += new.count
+        for place in new.places:
+            if len(known.places) < PLACES_KEPT and place and place not in known.places:
+                known.places.append(place)
+
+    def __iter__(self) -> Iterator[Finding]:
+        def rank(finding: Finding) -> tuple[int, str, str]:
+            return SEVERITIES.index(finding.severity), finding.code, finding.message
+
+        return iter(sorted(self._by_kind.values(), key=rank))
+
+    def __len__(self) -> int:
+        return len(self._by_kind)
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self)) or "no findings"
+
+    def failed(self, *, strict: bool = False) -> bool:
+        """Whether there is an error or, when strict, a warning."""
+        failing = SEVERITIES[: 2 if strict else 1]
+        return any(finding.severity in failing for finding in self._by_kind.values())
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [asdict(finding) for finding in self]
+
+    @classmethod
+    def from_json(cls, findings: Iterable[dict[str, Any]]) -> Self:
+        return cls(Finding(**finding) for finding in findings)

@@ -1,0 +1,152 @@
+"""Event tables to annotations and back.
+
+Events are the bulk of a dataset, so they stay in columns from the parser to the JSON text: each
+distinct cell is converted and encoded once, and no object is built for a row.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import repeat
+
+import orjson
+
+from layers_map.mapping import engine
+from layers_map.mapping.conversions import NAME, Context
+from layers_map.mapping.engine import NO_CONTEXT, Rule, Rules
+from layers_map.mapping.features import entries, entries_of, features_of
+from layers_map.mapping.rows import Column, Columns, cell, row_count
+from layers_map.mapping.spans import Clock, Timing, source_times, spans
+from layers_map.mapping.wire import ANNOTATION, Wire
+
+ROWS_AT_ONCE = 20_000
+LABEL_SOURCE = "source.label"
+NO_RULES = Rules("Events", ANNOTATION)
+
+
+def labelled(title: str, label: str, *rules: Rule) -> Rules:
+    return Rules(title, ANNOTATION, Rule(label, "label", NAME), *rules)
+
+
+@dataclass(frozen=True)
+class EventFormat:
+    """How a table's columns become annotations. Every other column becomes a feature."""
+
+    timing: Timing
+    rules: Rules = NO_RULES
+    context: Context = NO_CONTEXT
+    spare_label: str | None = None  # the column that gives the label where a row has none
+    # column -> cell -> a knowledgeRef that a dictionary adds. It is labelled, and not written back.
+    groundings: Mapping[str, Mapping[str, Wire]] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str | None:
+        return next((rule.key for rule in self.rules.rules if rule.field == "label"), None)
+
+
+def row_uuid(stem: str, row: int) -> str:
+    """The uuid of a table's row, from the table's own."""
+    return f"{stem[:24]}{row:012x}"
+
+
+def _members(value: Wire) -> str:
+    """An object's members as JSON text, each after a comma."""
+    return f",{orjson.dumps(value).decode()[1:-1]}" if value else ""
+
+
+def _listed(items: list[Wire]) -> str:
+    """A list's items as JSON text, each before a comma."""
+    return f"{orjson.dumps(items).decode()[1:-1]}," if items else ""
+
+
+def _feature_texts(key: str, cells: Column) -> Iterable[str]:
+    distinct = set(cells)
+    texts = list(filter(None, distinct))
+    head = _listed(entries(key, ""))[:-3]
+    joined = "".join(texts)
+    is_plain = joined.isascii() and joined.isprintable() and not ('"' in joined or "\\" in joined)
+    if is_plain and head.endswith('"value":"') and max(map(len, texts), default=0) <= 1024:
+        return ["" if text is None else f'{head}{text}"}},' for text in cells]
+    known = {text: "" if text is None else _listed(entries(key, text)) for text in distinct}
+    return map(known.__getitem__, cells)
+
+
+class Encoder:
+    """Turns tables of one format into the JSON text of their annotations."""
+
+    def __init__(self, form: EventFormat) -> None:
+        self.form = form
+        self._steps = form.rules.steps(form.context)
+        self._label = form.label
+        self._known: dict[tuple[object, ...], tuple[str, str, str]] = {}
+
+    def _typed(self, row: dict[str, str], anchored: bool) -> tuple[str, str, str]:
+        """The text that a row's ruled cells add to its span, its annotation and its features."""
+        form = self.form
+        source = {key: text for key, text in row.items() if key in form.rules.keys}
+        marks = {}
+        if self._label and self._label not in source and form.spare_label in source:
+            source[self._label] = source.pop(form.spare_label)
+            marks[LABEL_SOURCE] = form.spare_label
+        steps = [s for s in self._steps if anchored or "anchor" not in s.slots[0].parents]
+        fields, residue = engine.forward(steps, source)
+        span = fields.pop("anchor", {}).get("signalSpan", {})
+        grounded = (refs.get(row.get(key, "")) for key, refs in form.groundings.items())
+        if refs := [*fields.get("knowledgeRefs", ()), *filter(None, grounded)]:
+            fields["knowledgeRefs"] = refs[:32]
+        return _members(span), _members(fields), _listed(entries_of(marks | residue))
+
+    def _ruled(self, columns: Columns, times: Sequence[str]) -> list[tuple[str, str, str]]:
+        keys = tuple(k for k in columns if k in self.form.rules.keys or k in self.form.groundings)
+        rows = list(zip(repeat(keys), map(bool, times), *(columns[key] for key in keys)))
+        if len(self._known) > 10 * ROWS_AT_ONCE:
+            self._known.clear()
+        for row in set(rows).difference(self._known):
+            cells = {k: text for k, text in zip(keys, row[2:], strict=True) if text is not None}
+            self._known[row] = self._typed(cells, row[1])
+        return list(map(self._known.__getitem__, rows))
+
+    def encode(self, columns: Columns, stem: str, clock: Clock) -> Iterator[list[str]]:
+        """Each row's annotation as JSON text, in order, a batch at a time."""
+        timing = self.form.timing
+        opening = f'{{"uuid":{{"value":"{stem[:24]}'
+        anchor = f',"anchor":{{"signalSpan":{{"scope":{orjson.dumps(clock.scope).decode()}'
+        for first in range(0, row_count(columns), ROWS_AT_ONCE):
+            batch = {key: cells[first : first + ROWS_AT_ONCE] for key, cells in columns.items()}
+            times, residue = spans(batch, timing, clock)
+            plain = {k: cells for k, cells in batch.items() if k not in self.form.rules.keys}
+            kept = {k: cells for k, cells in (plain | residue).items() if any(cells) or "" in cells}
+            texts = [_feature_texts(key, cells) for key, cells in kept.items()]
+            features = map("".join, zip(*texts, strict=True)) if texts else repeat("")
+            yield [
+                f'{opening}{row:012x}"}}'
+                + (f"{anchor}{time}{span}}}}}" if time else "")
+                + (
+                    f'{body},"features":{{"entries":[{(ruled + own)[:-1]}]}}}}'
+                    if ruled or own
+                    else f"{body}}}"
+                )
+                for row, time, (span, body, ruled), own in zip(
+                    range(first, first + len(times)),
+                    times,
+                    self._ruled(batch, times),
+                    features,
+                    strict=False,
+                )
+            ]
+
+
+def decode(
+    annotations: Iterable[Wire], form: EventFormat, clock: Clock | None = None
+) -> Iterator[tuple[str, dict[str, str | None]]]:
+    """Each annotation's uuid and source cells. `clock` places one that has only samples."""
+    steps, label = form.rules.steps(form.context), form.label
+    for annotation in annotations:
+        residue = features_of(annotation)
+        spare = residue.pop(LABEL_SOURCE, None)
+        if refs := annotation.get("knowledgeRefs"):
+            annotation = {**annotation, "knowledgeRefs": [r for r in refs if "label" not in r]}
+        times = source_times(annotation.get("anchor"), residue, form.timing, clock)
+        row = engine.backward(steps, annotation, residue)
+        if spare and label and label in row and spare not in row:
+            row[spare] = row.pop(label)
+        yield annotation["uuid"]["value"], {key: cell(v) for key, v in (times | row).items()}

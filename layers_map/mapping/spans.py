@@ -1,0 +1,213 @@
+"""Event times to signal spans and back: nanoseconds always, samples and volumes where they hold."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from layers_map.mapping.rows import Column, Columns, row_count
+from layers_map.mapping.units import EXACT, NANOS, NUMBER, power, to_digits
+from layers_map.mapping.wire import Wire
+from layers_map.records.formats import MAX_INTEGER
+
+Nanos = int | Decimal  # exact: a Decimal only where the source is finer than a nanosecond
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The columns that place an event. A table gives a duration or an end, or neither."""
+
+    onset: str
+    duration: str | None = None
+    end: str | None = None
+    onset_unit: str = "s"  # of the end too
+    duration_unit: str = "s"
+    sample: str | None = None  # a column that equals the start sample in every row
+
+
+@dataclass(frozen=True)
+class Clock:
+    """What events are measured against."""
+
+    scope: Wire
+    rate: Fraction | None = None  # Hz, exact; only for a continuous recording at a steady rate
+    sample_at: Callable[[int], int] | None = None  # nanoseconds to a sample, where there are gaps
+    repetition_nanos: int | None = None
+    volume_starts: Sequence[int] = ()  # nanoseconds, where volumes are not evenly spaced
+
+
+class Spans(NamedTuple):
+    members: list[str]  # each row's JSON members after its scope; empty without an onset
+    residue: dict[str, Column]  # of the time columns: the cells that the span does not give back
+
+
+def _exact(text: str | None, exponent: int) -> Nanos | None:
+    if not text:
+        return None
+    whole, _, part = text.partition(".")
+    if (
+        len(part) <= exponent
+        and len(whole) < 20
+        and (d := whole + part).isdecimal()
+        and d.isascii()
+    ):
+        nanos: Nanos = int(d) * 10 ** (exponent - len(part))
+    elif NUMBER.fullmatch(text):
+        nanos = Decimal(text).scaleb(exponent, EXACT)
+        nanos = int(nanos) if nanos == nanos.to_integral_value() else nanos
+    else:
+        return None
+    return nanos if -MAX_INTEGER <= nanos <= MAX_INTEGER else None
+
+
+_exact_length = lru_cache(maxsize=4096)(_exact)  # durations repeat; onsets do not
+
+
+def exact_nanos(cells: Column, unit: str) -> list[Nanos | None]:
+    """Each cell in nanoseconds; None if it is no number, or past what a record can hold."""
+    return list(map(_exact, cells, repeat(power(unit, "ns"))))
+
+
+def _end(onset: Nanos | None, length: Nanos | None) -> Nanos | None:
+    if onset is None or length is None or length < 0:
+        return None
+    end = onset + length if type(onset) is type(length) is int else EXACT.add(onset, length)
+    return end if end <= MAX_INTEGER else None
+
+
+def _ends(onsets: list[Nanos | None], cells: Column, timing: Timing) -> list[Nanos | None]:
+    if timing.duration:
+        exponent = power(timing.duration_unit, "ns")
+        return list(map(_end, onsets, map(_exact_length, cells, repeat(exponent))))
+    ends = zip(onsets, exact_nanos(cells, timing.onset_unit), strict=True)
+    return [None if a is None or b is None or b < a else b for a, b in ends]
+
+
+def samples(times: Sequence[Nanos | None], clock: Clock) -> list[int | None]:
+    """The sample nearest to each time, half to even, from the exact rate."""
+    if clock.sample_at:
+        return [None if time is None else clock.sample_at(round(time)) for time in times]
+    if not clock.rate:
+        return [None] * len(times)
+    above, below = (clock.rate / NANOS).as_integer_ratio()
+    found: list[int | None] = []
+    for time in times:
+        if type(time) is int:
+            sample, rest = divmod(2 * time * above + below, 2 * below)
+            found.append(sample if rest else sample - sample % 2)
+        else:
+            found.append(None if time is None else round(Fraction(time) * above / below))
+    if above > below:  # faster than a sample a nanosecond
+        return [None if s is None or abs(s) > MAX_INTEGER else s for s in found]
+    return found
+
+
+def volumes(start: int, end: int | None, clock: Clock) -> tuple[int | None, int | None]:
+    """The first volume that an event touches, and the one after its last."""
+    if step := clock.repetition_nanos:
+        first, after = start // step, None if end is None else -(-end // step)
+    else:
+        first = bisect_right(clock.volume_starts, start) - 1
+        after = None if end is None else bisect_left(clock.volume_starts, end)
+    if first < 0 and (after is None or after <= 0):
+        return None, None
+    return max(first, 0), None if after is None else max(after, first + 1)
+
+
+def _members(name: str, values: Sequence[int | None]) -> list[str]:
+    return ["" if value is None else f',"{name}":{value}' for value in values]
+
+
+def spans(columns: Columns, timing: Timing, clock: Clock) -> Spans:
+    unknown = [None] * row_count(columns)
+    onset_cells = columns.get(timing.onset, unknown)
+    end_key = timing.duration or timing.end or ""
+    end_cells = columns.get(end_key, unknown)
+    onsets = exact_nanos(onset_cells, timing.onset_unit)
+    exact_ends = _ends(onsets, end_cells, timing)
+    starts = [None if time is None else round(time) for time in onsets]
+    ends = [None if time is None else round(time) for time in exact_ends]
+    parts = [_members("startNanos", starts), _members("endingNanos", ends)]
+    if clock.rate or clock.sample_at:
+        first = samples(onsets, clock)
+        after = first if exact_ends == onsets else samples(exact_ends, clock)
+        parts += [_members("startSample", first), _members("endSample", after)]
+    if clock.repetition_nanos or clock.volume_starts:
+        pairs = zip(starts, ends, strict=True)
+        touched = [(None, None) if a is None else volumes(a, b, clock) for a, b in pairs]
+        parts.append(_members("volumeIndexStart", [pair[0] for pair in touched]))
+        parts.append(_members("volumeIndexEnd", [pair[1] for pair in touched]))
+    residue: dict[str, Column] = {timing.onset: unknown, end_key: unknown}
+    if timing.sample:
+        residue[timing.sample] = unknown
+    if starts != onsets or None in starts:
+        rows = zip(onset_cells, onsets, strict=True)
+        residue[timing.onset] = [None if type(time) is int else text for text, time in rows]
+    if starts != onsets or ends != exact_ends or None in ends:
+        cells = zip(end_cells, starts, ends, strict=True)
+        residue[end_key] = [None if _returns(*row, timing) else row[0] for row in cells]
+    return Spans(list(map("".join, zip(*parts, strict=True))), residue)
+
+
+def _returns(text: str | None, start: int | None, end: int | None, timing: Timing) -> bool:
+    if start is None or end is None:
+        return False
+    if timing.duration:
+        return _exact_length(text, power(timing.duration_unit, "ns")) == end - start
+    return _exact(text, power(timing.onset_unit, "ns")) == end
+
+
+def span_nanos(anchor: Wire | None, clock: Clock | None = None) -> tuple[int | None, int | None]:
+    """The start and end of a signal or temporal span, from whatever it states them in."""
+    span = anchor and (anchor.get("signalSpan") or anchor.get("temporalSpan"))
+    if not span:
+        return None, None
+
+    def nanos(exact: str, millis: str, sample: str) -> Any:
+        if exact in span:
+            return span[exact]
+        if millis in span:
+            return span[millis] * 10**6
+        if sample in span and clock and clock.rate:
+            return round(span[sample] * NANOS / clock.rate)
+        return None
+
+    start = nanos("startNanos", "start", "startSample")
+    # Beside a start in nanoseconds, an end sample alone is left over from an edit.
+    return start, nanos("endingNanos", "ending", "" if "startNanos" in span else "endSample")
+
+
+def source_times(
+    anchor: Wire | None, residue: dict[str, str], timing: Timing, clock: Clock | None
+) -> dict[str, str | None]:
+    """One event's time cells. Takes their residue out of `residue`, and uses what still holds."""
+    start, end = span_nanos(anchor, clock)
+    exponent = power(timing.onset_unit, "ns")
+    onset_text = residue.pop(timing.onset, None)
+    onset = _exact(onset_text, exponent)
+    if onset_text is None or start != (None if onset is None else round(onset)):
+        onset, onset_text = start, None if start is None else to_digits(start, exponent)
+    cells = {timing.onset: onset_text}
+    if key := timing.duration or timing.end:
+        text = residue.pop(key, None)
+        exact = None if text is None else _ends([onset], [text], timing)[0]
+        # A shifted event keeps a duration finer than a nanosecond, though it may round otherwise.
+        slack = 1 if timing.duration else 0
+        holds = (
+            end is None if exact is None else end is not None and abs(round(exact) - end) <= slack
+        )
+        if text is None or not holds:
+            text = None
+            if start is not None and end is not None and timing.duration:
+                text = to_digits(end - start, power(timing.duration_unit, "ns"))
+            elif start is not None and end is not None:
+                text = to_digits(end, exponent)
+        cells[key] = text
+    if timing.sample:
+        sample = (anchor or {}).get("signalSpan", {}).get("startSample")
+        cells[timing.sample] = None if sample is None else str(sample)
+    return cells

@@ -1,0 +1,111 @@
+"""What every format says of a participant: species, sex, handedness and age."""
+
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from math import floor
+from typing import Any
+
+from layers_map.mapping.conversions import Conversion, fold, given, vocabulary
+from layers_map.mapping.units import decimal, to_digits, to_integer
+
+HUMAN = "homo-sapiens"
+AGE_CAP_MONTHS = 89 * 12
+MONTHS_IN: Mapping[str, Fraction] = {
+    "year": Fraction(12),
+    "month": Fraction(1),
+    "week": Fraction(7 * 48, 1461),  # four years hold 48 months and 1,461 days
+    "day": Fraction(48, 1461),
+}
+AGE_UNITS = {
+    **dict.fromkeys(("year", "yr", "y", "a", "yo", "yearsold"), "year"),
+    **dict.fromkeys(("month", "mo", "mon", "mth"), "month"),
+    **dict.fromkeys(("week", "wk", "w"), "week"),
+    **dict.fromkeys(("day", "d"), "day"),
+}
+
+SEX = vocabulary(
+    {
+        "female": ("female", "F", "f", "Female", "FEMALE"),
+        "male": ("male", "M", "m", "Male", "MALE"),
+        "other": ("other", "O", "o", "Other", "OTHER"),
+        "intersex": ("intersex",),
+        "not-reported": (None,),
+        "undisclosed": (None, None, None, None, None, "prefer not to say", "undisclosed"),
+    }
+)
+
+HANDEDNESS = vocabulary(
+    {
+        "right": ("right", "R", "r", "Right", "RIGHT", "right-handed"),
+        "left": ("left", "L", "l", "Left", "LEFT", "left-handed"),
+        "ambidextrous": ("ambidextrous", "A", "a", "Ambidextrous", "AMBIDEXTROUS", "ambi"),
+        "not-reported": (None,),
+        "undisclosed": (None,),
+    }
+)
+
+COMMON_NAMES = {
+    "human": HUMAN,
+    "mouse": "mus-musculus",
+    "housemouse": "mus-musculus",
+    "rat": "rattus-norvegicus",
+    "norwayrat": "rattus-norvegicus",
+    "brownrat": "rattus-norvegicus",
+    "rhesusmacaque": "macaca-mulatta",
+    "rhesusmonkey": "macaca-mulatta",
+    "crabeatingmacaque": "macaca-fascicularis",
+    "cynomolgusmonkey": "macaca-fascicularis",
+    "chimpanzee": "pan-troglodytes",
+    "zebrafinch": "taeniopygia-guttata",
+}
+SPECIES_SLUGS = COMMON_NAMES | {fold(slug): slug for slug in COMMON_NAMES.values()}
+
+
+def _species(value: Any) -> str | None:
+    text = given(value)
+    return text and SPECIES_SLUGS.get(fold(text), "custom")
+
+
+def _binomial(slug: str, earlier: Any) -> str | None:
+    if slug == "custom":
+        return None
+    name = slug.replace("-", " ")
+    return name if isinstance(earlier, str) and earlier.islower() else name.capitalize()
+
+
+SPECIES = Conversion("name to slug", _species, _binomial, spelled=True)
+
+
+def age_unit(text: Any) -> str | None:
+    folded = fold(text).rstrip(".") if isinstance(text, str) else ""
+    return AGE_UNITS.get(folded) or AGE_UNITS.get(folded.removesuffix("s"))
+
+
+def capped_age(months: Fraction, *, or_more: bool = False) -> tuple[int, bool | None] | None:
+    """`ageMonths` and `ageIsCapped`. An age with no upper bound is certain only at the cap."""
+    if months > AGE_CAP_MONTHS or (or_more and months == AGE_CAP_MONTHS):
+        return AGE_CAP_MONTHS, True
+    return None if or_more or months < 0 else (floor(months), None)
+
+
+def reveals_old_age(text: str, unit: str = "year") -> bool:
+    """Whether any number in an age's text, a range's or a list's too, is above the cap."""
+    whole = decimal(text)
+    numbers = [whole] if whole is not None else map(decimal, re.findall(r"\d+(?:\.\d+)?", text))
+    return any(n is None or Fraction(n) * MONTHS_IN[unit] > AGE_CAP_MONTHS for n in numbers)
+
+
+def age_text(months: int, unit: str) -> str:
+    """The shortest number of `unit`s that is this many whole months."""
+    exact = months / MONTHS_IN[unit]
+    for digits in range(3):
+        rounded_up = -(-exact * 10**digits // 1)
+        if floor(Fraction(rounded_up, 10**digits) * MONTHS_IN[unit]) == months:
+            break
+    return to_digits(rounded_up, digits)
+
+
+def handedness_score(value: Any) -> int | None:
+    """An Edinburgh laterality quotient, −100 to 100, in per mille."""
+    return to_integer(value, 1)

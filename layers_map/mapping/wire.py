@@ -1,0 +1,105 @@
+"""Records as they travel: plain JSON objects with the lexicons' field names."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from layers_map.records.formats import MAX_INTEGER, is_valid
+from layers_map.schema.lexicon import definition
+
+Wire = dict[str, Any]
+
+COLLECTION = "pub.layers.catalog.collection"
+MEMBERSHIP = "pub.layers.catalog.membership"
+PARTICIPANT = "pub.layers.acquisition.participant"
+SESSION = "pub.layers.acquisition.session"
+MEDIA = "pub.layers.media.media"
+EXPRESSION = "pub.layers.expression.expression"
+LAYER = "pub.layers.annotation.annotationLayer"
+ANNOTATION = "pub.layers.annotation.defs#annotation"
+CHANNEL = "pub.layers.media.defs#signalChannel"
+SENSOR = "pub.layers.media.defs#sensorSpec"
+
+
+def camel(name: str) -> str:
+    return re.sub(r"_(.)", lambda match: match[1].upper(), name)
+
+
+def compact(**fields: Any) -> Wire:
+    """An object of those fields that have a value."""
+    return {name: value for name, value in fields.items() if value not in (None, [], {})}
+
+
+def merge(target: Wire, extra: Wire) -> Wire:
+    """A new object with the fields of both, nested objects merged. Neither input is changed."""
+    merged = dict(target)
+    for name, value in extra.items():
+        known = merged.get(name)
+        merged[name] = merge(known, value) if type(known) is type(value) is dict else value
+    return merged
+
+
+def local_ref(uuid: str) -> Wire:
+    return {"localId": {"value": uuid}}
+
+
+def remote_ref(record: str, uuid: str) -> Wire:
+    return {"recordRef": record, "objectId": {"value": uuid}}
+
+
+def ref_uuid(reference: Wire | None) -> str | None:
+    """The uuid that an objectRef names, in either of its two forms."""
+    inner = reference and (reference.get("localId") or reference.get("objectId"))
+    return inner["value"] if inner else None
+
+
+def objects(value: Any) -> Iterator[Wire]:
+    """Every object in a value, itself included."""
+    stack = [value]
+    while stack:
+        node = stack.pop()
+        if type(node) is dict:
+            yield node
+            stack.extend(node.values())
+        elif type(node) is list:
+            stack.extend(node)
+
+
+def clip(text: str, limit: int) -> str:
+    """The longest start of a text that takes at most `limit` bytes of UTF-8."""
+    return text.encode(errors="replace")[:limit].decode(errors="ignore")
+
+
+def resolve(schema: Wire) -> Wire:
+    return definition(schema["ref"]) if schema["type"] == "ref" else schema
+
+
+def fit(value: Any, schema: Wire) -> Any:
+    """As much of a value as its lexicon schema admits, or None.
+
+    What is cut here is not lost: it no longer converts back, so the engine keeps the residue.
+    """
+    if value is None:
+        return None
+    schema = resolve(schema)
+    match schema["type"]:
+        case "integer":
+            low, high = schema.get("minimum", -MAX_INTEGER), schema.get("maximum", MAX_INTEGER)
+            return value if type(value) is int and low <= value <= high else None
+        case "boolean":
+            return value if type(value) is bool else None
+        case "string":
+            return _fit_text(value, schema) if type(value) is str else None
+        case "array":
+            items = (fit(item, schema["items"]) for item in value)
+            return [item for item in items if item is not None][: schema.get("maxLength")] or None
+    fitted = {name: fit(item, schema["properties"][name]) for name, item in value.items()}
+    kept = {name: item for name, item in fitted.items() if item is not None}
+    return kept if kept and all(name in kept for name in schema.get("required", ())) else None
+
+
+def _fit_text(text: str, schema: Wire) -> str | None:
+    fitted = clip(text[: schema.get("maxGraphemes")], schema.get("maxLength", MAX_INTEGER))
+    if "format" in schema:
+        return text if fitted == text and is_valid(schema["format"], text) else None
+    return fitted

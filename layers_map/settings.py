@@ -1,0 +1,194 @@
+"""The settings: one model, read from TOML. An unknown key is an error, as it may guard privacy."""
+
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import field_validator as validates
+from pydantic import model_validator as validates_model
+
+from layers_map.errors import InputError, did_you_mean
+from layers_map.text import decode
+
+
+def _folded(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _instant(value: Any) -> Any:
+    """A TOML date or datetime, or its text, as an ATProto datetime. No zone means UTC."""
+    if isinstance(value, str | date):
+        moment = datetime.fromisoformat(value if isinstance(value, str) else value.isoformat())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat().replace("+00:00", "Z")
+    return value
+
+
+Folded = BeforeValidator(_folded)
+Instant = Annotated[str, BeforeValidator(_instant)]
+Address = Annotated[str, Field(pattern=r"^[a-z][a-z0-9+.-]*://[!-~]+$", max_length=1024)]
+Status = Literal["granted", "granted-with-restrictions", "withdrawn", "expired", "not-reported"]
+Scope = Literal[
+    "public",
+    "research-only",
+    "restricted",
+    "controlled-access",
+    "not-redistributable",
+    "not-reported",
+]
+Identifiability = Literal[
+    "anonymous", "pseudonymous", "de-identified", "identifiable", "not-reported"
+]
+Mode = Literal[
+    "open", "registration-required", "agreement-required", "restricted", "embargoed", "closed"
+]
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(defer_build=True, frozen=True, extra="forbid")
+
+    @validates_model(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = {}
+        for key, value in given.items():
+            name = str(key).strip().lower().replace("-", "_")
+            if name not in cls.model_fields:
+                hint = did_you_mean(name, cls.model_fields)
+                listed = hint or f" The keys here are {', '.join(cls.model_fields)}."
+                raise ValueError(f"there is no setting {key!r}.{listed}")
+            if name in known:
+                raise ValueError(f"{key!r} is set twice")
+            known[name] = value
+        return known
+
+
+class Consent(Section):
+    status: Annotated[Status, Folded] = "not-reported"
+    scope: Annotated[Scope, Folded] = "not-reported"
+    identifiability: Annotated[Identifiability, Folded] = "not-reported"
+    granted_at: Instant | None = None
+    expires_at: Instant | None = None
+    withdrawn_at: Instant | None = None
+    withdrawal_contact: str | None = None
+    notes: str | None = None
+
+
+class Access(Section):
+    mode: Annotated[Mode, Folded] | None = None
+    permitted_use: str | None = None
+    application_uri: Address | None = None
+    agreement_uri: Address | None = None
+    embargoed_until: Instant | None = None
+    notes: str | None = None
+
+
+class ParticipantSettings(Section):
+    rename: Annotated[str, Field(pattern=r"^(sub-)?[A-Za-z0-9+]{1,100}$")] | None = None
+    consent: Consent | None = None
+    access: Access | None = None
+
+
+class Dataset(Section):
+    id: str | None = None
+    base_uri: Address | None = None
+    time_zone: str | None = None
+
+    @validates("time_zone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        from zoneinfo import available_timezones
+
+        if name is not None and name not in (zones := available_timezones()):
+            raise ValueError(f"there is no time zone {name!r}.{did_you_mean(name, zones)}")
+        return name
+
+
+class Privacy(Section):
+    public_columns: tuple[str, ...] = ()
+    public_keys: tuple[str, ...] = ()
+    withhold: tuple[str, ...] = ()
+
+
+class Events(Section):
+    onset_unit: TimeUnit | None = None
+    duration_unit: TimeUnit | None = None
+
+
+class Nwb(Section):
+    electrode_unit: Literal["um", "mm", "cm", "m"] | None = None
+
+
+class Bxi(Section):
+    participant: str | None = None
+    participants: dict[str, str] = {}
+    modality: str | None = None
+
+
+class Convert(Section):
+    task: str | None = None
+    power_line_frequency: Annotated[float, Field(gt=0)] | None = None
+    datatype: Literal["eeg", "ieeg"] | None = None
+
+
+class Groundings(Section):
+    species: dict[str, str] = {}
+    strain: dict[str, str] = {}
+    anatomy: dict[str, str] = {}
+    task: dict[str, str] = {}
+    institution: dict[str, str] = {}
+    manufacturer: dict[str, str] = {}
+    license: dict[str, str] = {}
+    ror_dump: str | None = None
+
+
+class Records(Section):
+    max_bytes: Annotated[int, Field(ge=20_000, le=900_000)] = 900_000
+
+
+class Settings(Section):
+    """Everything that a source cannot say of itself. See docs/settings.md."""
+
+    consent: Consent = Consent.model_construct()
+    access: Access = Access.model_construct()
+    participants: dict[str, ParticipantSettings] = {}
+    dataset: Dataset = Dataset.model_construct()
+    privacy: Privacy = Privacy.model_construct()
+    events: Events = Events.model_construct()
+    nwb: Nwb = Nwb.model_construct()
+    bxi: Bxi = Bxi.model_construct()
+    convert: Convert = Convert.model_construct()
+    groundings: Groundings = Groundings.model_construct()
+    records: Records = Records.model_construct()
+
+    @classmethod
+    def load(cls, source: "Settings | str | Path | dict[str, Any] | None") -> "Settings":
+        """Settings from a TOML file or a dictionary; the defaults from None."""
+        if source is None:
+            return cls.model_construct()
+        if isinstance(source, cls):
+            return source
+        is_file = isinstance(source, str | Path)
+        try:
+            return cls.model_validate(_read_toml(Path(str(source))) if is_file else source)
+        except ValidationError as error:
+            problems = "; ".join(
+                f"{'.'.join(map(str, problem['loc'])) or 'top level'}: "
+                + problem["msg"].removeprefix("Value error, ")
+                for problem in error.errors()
+            )
+            raise InputError(f"{source if is_file else 'settings'}: {problems}") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(decode(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the settings: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, InputError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None

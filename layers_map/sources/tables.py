@@ -1,0 +1,221 @@
+"""Delimited text to columns, as people, Windows and spreadsheets save it, and back to TSV."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from io import StringIO
+from itertools import chain, islice, zip_longest
+
+from layers_map.errors import InputError
+from layers_map.mapping.rows import Column
+from layers_map.text import decode
+
+DELIMITERS = ("\t", ";", ",", "|", " ")
+MAX_TITLE_LINES = 50
+MAX_COLUMNS = 20_000
+ROWS_AT_ONCE = 50_000
+BLOCK = 1 << 20
+UNKNOWN: dict[str, None] = {"": None, "n/a": None}
+DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?")
+COMMA_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+POINT_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
+NEEDS_QUOTES = re.compile(r'^"|[\t\n\r]')
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a kind of table is expected to hold."""
+
+    key: str  # the column by which the header line is recognised
+    known: frozenset[str] = frozenset()  # columns that are recognised in any letter case
+    numeric: frozenset[str] = frozenset()  # columns in which a comma never separates values
+
+
+@dataclass
+class Table:
+    columns: dict[str, list[str | None]] = field(default_factory=dict)  # None: empty or n/a
+    header: list[str] = field(default_factory=list)  # each column's name, as it was written
+    title: list[str] = field(default_factory=list)  # the lines above the header
+    literal: bool = False  # its quotation marks are text: they do not pair up as CSV's do
+    notes: list[str] = field(default_factory=list)  # how it departs from plain TSV
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().strip('"').strip()).lower()
+
+
+def column_keys(header: Sequence[str], shape: Shape) -> list[str]:
+    """A distinct key for each column: its standard name if it has one, `age#2` for a repeat."""
+    standard = {name.lower(): name for name in (shape.key, *shape.known)}
+    exact = set(header)
+    keys: dict[str, None] = {}
+    for name in header:
+        key = base = name if (s := standard.get(_plain(name), name)) in exact else s
+        turn = 1
+        while key in keys or not key:
+            turn += 1
+            key = f"{base}#{turn}"
+        keys[key] = None
+    return list(keys)
+
+
+def _find_header(text: str, shape: Shape) -> tuple[list[str], int, str]:
+    """The lines above the header, the header's offset, and the delimiter."""
+    if text.startswith(f"{shape.key}\t"):
+        return [], 0, "\t"
+    lines = text[: 64 * BLOCK].split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
+    known = {name.lower() for name in (shape.key, *shape.known)}
+    candidates = [
+        (-len(names & known), rank == len(DELIMITERS) - 1, number, rank)
+        for number, line in enumerate(lines)
+        for rank, delimiter in enumerate(DELIMITERS)
+        if shape.key.lower() in (names := set(map(_plain, line.split(delimiter, MAX_COLUMNS))))
+        # Words of a title are also separated by spaces.
+        and (delimiter != " " or (len(names & known) > 1 and "\t" not in line))
+    ]
+    if not candidates:
+        raise InputError(f"it has no column named {shape.key}")
+    *_, number, rank = min(candidates)
+    title = [line for line in lines[:number] if line.strip(" \t;,|")]
+    return title, sum(len(line) + 1 for line in lines[:number]), DELIMITERS[rank]
+
+
+def _lines(text: str, start: int) -> Iterator[Iterable[str]]:
+    """Blocks of lines: one StringIO over a whole large file would take four times its size."""
+    while start < len(text):
+        end = text.find("\n", start + BLOCK) + 1 or len(text)
+        yield StringIO(text[start:end])
+        start = end
+
+
+def _read(text: str, start: int, delimiter: str, *, literal: bool) -> list[list[str | None]]:
+    """Every column, the header's cell first."""
+    reader = csv.reader(
+        chain.from_iterable(_lines(text, start)),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+        skipinitialspace=delimiter != "\t",
+        strict=True,
+    )
+    rows = (row for row in reader if row and (row[0].strip() or "".join(row).strip()))
+    columns: list[list[str | None]] = [[name.strip()] for name in next(rows)]
+    named = len(columns)
+    while batch := list(islice(rows, ROWS_AT_ONCE)):
+        if max(map(len, batch)) > MAX_COLUMNS:
+            raise InputError(f"it has more than {MAX_COLUMNS:,} columns")
+        done = len(columns[0])
+        for at, written in enumerate(zip_longest(*batch, fillvalue="")):
+            if at == len(columns):
+                columns.append(["", *[None] * (done - 1)])
+            cells = list(map(str.strip, written))
+            # In a long table, equal cells share one string.
+            known = dict(zip(cells, cells, strict=True)) | UNKNOWN if done > 1 else UNKNOWN
+            columns[at].extend(map(known.get, cells, cells))
+        for column in columns:
+            column.extend([None] * (done + len(batch) - len(column)))
+    while not any(columns[-1]):
+        columns.pop()
+    if delimiter != "\t" and len(columns) > named:
+        row = next(number for number, text in enumerate(columns[-1]) if text)
+        raise InputError(
+            f"row {row} has more cells than the header. It is separated by {delimiter!r}, "
+            "which may also stand inside a value. Save it with tabs."
+        )
+    return columns
+
+
+def parse_table(raw: bytes, shape: Shape) -> Table:
+    """A table. The message of an InputError gives the cause, not the file's name."""
+    text = decode(raw)
+    if not text.strip(" \t\n"):
+        return Table()
+    title, start, delimiter = _find_header(text, shape)
+    literal = False
+    try:
+        try:
+            columns = _read(text, start, delimiter, literal=False)
+        except csv.Error:
+            if delimiter != "\t":
+                raise
+            columns, literal = _read(text, start, delimiter, literal=True), True
+    except csv.Error as error:
+        raise InputError(f"its cells cannot be told apart: {error}") from None
+    header = [column.pop(0) or "" for column in columns]
+    keys = column_keys(header, shape)
+    if shape.key not in keys:
+        raise InputError(f"its header has quotation marks that hide the column {shape.key}")
+    table = Table(dict(zip(keys, columns, strict=True)), header, title, literal)
+    if delimiter != "\t":
+        table.notes.append(f"it is separated by {delimiter!r}")
+    if title:
+        table.notes.append("it has lines above its header")
+    if len(set(header)) < len(header) or "" in header:
+        table.notes.append("a column is repeated or has no name")
+    if "," in text:
+        _mend_numbers(table, shape.numeric, delimiter)
+    return table
+
+
+def _mend_numbers(table: Table, numeric: Collection[str], delimiter: str) -> None:
+    """Rewrite decimal commas and digit groups, where the table leaves no doubt which they are."""
+
+    def with_commas(key: str) -> set[str]:
+        return {text for text in table.columns[key] if text and "," in text}
+
+    found = {key: with_commas(key) for key in table.columns if key in numeric}
+    texts = [text for column in found.values() for text in column]
+    decimal = [text for text in texts if DECIMAL_COMMA.fullmatch(text)]
+    if delimiter == ";" or not all(map(COMMA_GROUPS.fullmatch, decimal)):
+        for key, cells in table.columns.items():
+            commas = with_commas(key)
+            pointed = (t for t in set(cells) if t and "." in t)
+            if commas and all(map(DECIMAL_COMMA.fullmatch, commas)):
+                if all(map(POINT_GROUPS.fullmatch, pointed)):
+                    cells[:] = [_from_comma(text) for text in cells]
+                    table.notes.append(f"{key} has decimal commas")
+                elif key in numeric:
+                    raise InputError(f"{key} has both decimal points and decimal commas")
+        return
+    for key, commas in found.items():
+        if not commas or not all(map(COMMA_GROUPS.fullmatch, commas)):
+            continue
+        cells = table.columns[key]
+        if not any(text and "." in text for other in found for text in table.columns[other]):
+            row, text = next((n, t) for n, t in enumerate(cells, 1) if t in commas)
+            raise InputError(
+                f"{key} is {text} in row {row}, where the comma may mark decimals or thousands. "
+                "Save the numbers with decimal points and without grouping."
+            )
+        cells[:] = [text.replace(",", "") if text and text in commas else text for text in cells]
+        table.notes.append(f"{key} has grouped digits")
+
+
+def _from_comma(text: str | None) -> str | None:
+    is_number = text and (DECIMAL_COMMA.fullmatch(text) or POINT_GROUPS.fullmatch(text))
+    return text.replace(".", "").replace(",", ".") if text and is_number else text
+
+
+def tsv_bytes(header: Sequence[str], columns: Iterable[Column], *, literal: bool = False) -> bytes:
+    """A BIDS table: tabs, UTF-8, `n/a`, and quotes only around a cell that needs them."""
+    if not header:
+        return b""
+    written = []
+    for name, cells in zip(header, columns, strict=True):
+        texts = [name, *(text or "n/a" for text in cells)]
+        joined = "".join(texts)
+        if "\t" in joined or "\n" in joined or "\r" in joined or ('"' in joined and not literal):
+            texts = [_quoted(text) if NEEDS_QUOTES.search(text) else text for text in texts]
+        written.append(texts)
+    rows = map("\t".join, zip(*written, strict=True))
+    blocks = iter(lambda: list(islice(rows, ROWS_AT_ONCE)), [])
+    return b"".join(("\n".join(block) + "\n").encode(errors="replace") for block in blocks)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def by_key(described: Mapping[str, object], shape: Shape) -> dict[str, object]:
+    """A data dictionary under the keys that its table's columns get."""
+    return dict(zip(column_keys(list(described), shape), described.values(), strict=True))
