@@ -1,0 +1,242 @@
+"""One record by itself: its own problems, and the facts that other records are checked against."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+import orjson
+from msgspec import to_builtins
+
+from layers_map.bundle.codes import INVALID_RECORD
+from layers_map.bundle.keys import nsid_of
+from layers_map.bundle.lines import LEADING_URI
+from layers_map.bundle.parts import PART_COUNT
+from layers_map.bundle.validation import codes, timelines
+from layers_map.bundle.validation.entries import NAMELESS, Entry
+from layers_map.bundle.validation.timelines import Clocks, SpanProblems, Timeline
+from layers_map.errors import did_you_mean
+from layers_map.findings import Findings
+from layers_map.mapping import wire
+from layers_map.mapping.wire import Wire
+from layers_map.schema.lexicon import definition, record_types
+from layers_map.schema.screen import check_line, decode_line
+
+ENDS = {
+    "span": (("byteStart", "byteEnd"), ("charStart", "charEnd")),
+    "temporalSpan": (("start", "ending"), ("startNanos", "endingNanos")),
+}
+Reference = tuple[str, str | None, str | None]  # field, record (None: its own), uuid
+
+
+@dataclass(slots=True)
+class Facts:
+    uri: str
+    place: str
+    private: bool
+    nsid: str = ""  # empty for a record that could not be checked
+    uuids: bytes = b"[]"  # JSON: millions are held, and few are looked at again
+    references: list[Reference] = field(default_factory=list)
+    annotations: int = 0
+    part_count: str | None = None
+    consent: Wire | None = None
+    access: str | None = None
+    owners: tuple[str, ...] = ()  # the records whose consent covers this one
+    medium: str | None = None
+    session: str | None = None
+    has_blob: bool = False
+    has_screen: bool = False
+    needs_screen: bool = False
+    timeline: Timeline | None = None
+    streams: list[tuple[str, str, int | None, int]] = field(default_factory=list)
+    sync: tuple[str, int, int] | None = None  # session, offset, drift
+
+
+class Rules(NamedTuple):
+    max_bytes: int
+    clocks: Clocks
+
+
+@cache
+def _routes(ref: str) -> list[tuple[str, str | None]]:
+    """The fields of a definition that lead to references: each with its own definition, if any."""
+    found: list[tuple[str, str | None]] = []
+    for name, schema in definition(ref)["properties"].items():
+        schema = schema.get("items", schema)
+        # A field that ends in Uri names a vocabulary's node.
+        if schema.get("format") == "at-uri" and not name.endswith("Uri"):
+            found.append((name, None))
+        elif (inner := schema.get("ref")) and (_kind(inner) in ("uuid", *ENDS) or _routes(inner)):
+            found.append((name, inner))
+    return [route for route in found if route[0] not in ("annotations", "tokenizationId")]
+
+
+def _kind(ref: str) -> str:
+    return ref.partition("#")[2]
+
+
+class _Walk:
+    """Collects the uuids that a record defines and the references that it makes."""
+
+    def __init__(self) -> None:
+        self.uuids: list[str] = []
+        self.references: set[Reference] = set()
+        self.backwards: list[str] = []
+
+    def visit(self, node: Any, ref: str, name: str = "") -> None:
+        if ref.endswith("#uuid"):
+            if name == "uuid":
+                self.uuids.append(node.value)
+            else:
+                self.references.add((name, None, node.value))
+        elif ref.endswith("#objectRef"):
+            if node.localId:
+                self.references.add((name, None, node.localId.value))
+            if node.recordRef:
+                self.references.add((name, node.recordRef, node.objectId and node.objectId.value))
+        else:
+            self._visit_fields(node, ref)
+
+    def _visit_fields(self, node: Any, ref: str) -> None:
+        for start, end in ENDS.get(_kind(ref), ()):
+            pair = getattr(node, start), getattr(node, end)
+            if None not in pair and pair[1] < pair[0]:
+                self.backwards.append(end)
+        for name, inner in _routes(ref):
+            if (value := getattr(node, name)) is not None:
+                for item in value if type(value) is list else (value,):
+                    if inner:
+                        self.visit(item, inner, name)
+                    else:
+                        self.references.add((name, item, None))
+
+
+def examine(rules: Rules, batch: Sequence[Entry]) -> tuple[list[Facts], Findings]:
+    findings = Findings()
+    return [_examine(entry, rules, findings) for entry in batch], findings
+
+
+def _examine(entry: Entry, rules: Rules, findings: Findings) -> Facts:
+    text, place = entry.text(), entry.place
+    if (line := decode_line(text)) is None:
+        return Facts(_report_invalid(text, place, findings), place, entry.private)
+    record = line.value
+    facts = Facts(line.uri, place, entry.private, record.nsid)
+    if line.uri != NAMELESS and (nsid_of(line.uri) != record.nsid or line.uri.count("/") != 4):
+        findings.add(codes.WRONG_URI, place)
+    may_be_large = len(text) > rules.max_bytes and not entry.unsaved
+    if may_be_large and len(orjson.dumps(orjson.loads(text)["value"])) > rules.max_bytes:
+        findings.add(codes.TOO_LARGE, place, f"the limit is {rules.max_bytes:,} bytes")
+    walk = _Walk()
+    walk.visit(record, record.nsid)
+    if record.nsid == wire.LAYER:
+        facts.annotations = len(record.annotations)
+        problems = _check_annotations(record, walk, rules.clocks)
+        for (code, detail), count in problems.counts.items():
+            at = f"{place}, annotations[{problems.first[code, detail]}]"
+            findings.add(code, at, detail, count)
+    else:
+        _note(record, facts)
+    for name in walk.backwards:
+        findings.add(codes.END_BEFORE_START, place, name)
+    own = set(walk.uuids)
+    if len(own) < len(walk.uuids):
+        findings.add(codes.REPEATED_UUID, place, count=len(walk.uuids) - len(own))
+    facts.uuids = orjson.dumps(walk.uuids if len(own) == len(walk.uuids) else list(own))
+    facts.references = sorted((r for r in walk.references if r[1] or r[2] not in own), key=str)
+    return facts
+
+
+def _report_invalid(text: bytes, place: str, findings: Findings) -> str:
+    """Returns the URI if the line shows one, so that references to it do not count as dangling."""
+    try:
+        whole = orjson.loads(text)
+        uri, nsid = whole.get("uri"), whole["value"]["$type"]
+    except (orjson.JSONDecodeError, AttributeError, LookupError, TypeError):
+        match = LEADING_URI.match(text)
+        uri, nsid = match and match[1].decode(), None
+    uri = uri if isinstance(uri, str) else NAMELESS
+    if _is_other_layers_type(nsid, uri):
+        findings.add(codes.OTHER_TYPE, place, str(nsid)[:317])
+        return uri
+    for at, problem in check_line(text):
+        if problem.startswith("is not valid JSON"):
+            findings.add(codes.UNREADABLE, place, f"the line {problem}")
+        else:
+            general = re.sub(r"\[\d+\]", "[]", at) or "the record"
+            where = f"{place}, {at}" if "[" in at else place
+            findings.add(INVALID_RECORD, where, f"{general} {problem}")
+    return uri
+
+
+def _is_other_layers_type(nsid: object, uri: str) -> bool:
+    if not isinstance(nsid, str) or not nsid.startswith("pub.layers.") or nsid in record_types():
+        return False
+    if uri != NAMELESS:
+        return nsid_of(uri) == nsid
+    # Without a URI to agree with, a near miss of a known type is taken for a typing error.
+    group, _, name = nsid[:317].rpartition(".")
+    siblings = [known.removeprefix(f"{group}.") for known in record_types() if group in known]
+    return not did_you_mean(name, siblings)
+
+
+def _check_annotations(layer: Any, walk: _Walk, clocks: Clocks) -> SpanProblems:
+    """Plain events take a short road; only the others are walked field by field."""
+    problems = SpanProblems()
+    groups: list[tuple[Any, list[tuple[int, Any]]]] = []
+    scope, spans = None, []
+    for index, item in enumerate(layer.annotations):
+        anchor = item.anchor
+        span = anchor and anchor.signalSpan
+        if span:
+            if span.scope != scope:
+                scope, spans = span.scope, []
+                groups.append((scope, spans))
+            spans.append((index, span))
+        if (
+            (anchor and (not span or span.channels or span.sensors or span.region))
+            or (anchor and (anchor.temporalSpan or anchor.textSpan or anchor.spatioTemporalAnchor))
+            or (item.parentId or item.childIds or item.arguments or item.temporal or item.spatial)
+        ):
+            walk.visit(item, wire.ANNOTATION)
+            if timed := anchor and (anchor.spatioTemporalAnchor or anchor).temporalSpan:
+                problems.check_temporal(
+                    index, timed, clocks.of_scope(timed.scope, layer.expression)
+                )
+        else:
+            walk.uuids.append(item.uuid.value)
+    for scope, spans in groups:
+        walk.visit(scope, "pub.layers.defs#mediaScope")
+        problems.check_signal(spans, clocks.of_scope(scope, layer.expression))
+    return problems
+
+
+def _note(record: Any, facts: Facts) -> None:
+    """Keep what consent, access and clocks need of a record."""
+    access, consent = getattr(record, "access", None), getattr(record, "consent", None)
+    facts.access = getattr(access, "mode", access)
+    facts.consent = consent and to_builtins(consent)
+    facts.medium = getattr(record, "mediaRef", None)
+    facts.session = getattr(record, "sessionRef", None)
+    people = getattr(record, "participantRefs", None) or ()
+    facts.owners = tuple(filter(None, (*people, facts.session, facts.medium)))
+    facts.has_blob = bool(getattr(record, "blob", None) or getattr(record, "mediaBlob", None))
+    if record.features:
+        marks = (entry.value for entry in record.features.entries if entry.key == PART_COUNT)
+        facts.part_count = next(marks, None)
+    if record.nsid == wire.MEDIA:
+        facts.timeline = timelines.of_medium(record)
+        gaze, sync = record.eyeTracking, record.sync
+        facts.needs_screen = bool(gaze and gaze.sampleCoordinateSystem == "gaze-on-screen")
+        if sync and sync.offsetNanos is not None:
+            facts.sync = sync.sessionRef, sync.offsetNanos, sync.driftPartsPerBillion or 0
+    elif record.nsid == wire.SESSION:
+        shown = record.presentation
+        facts.has_screen = bool(shown and (shown.screenWidthPx or shown.screenWidthMm))
+        facts.timeline = Timeline(last=record.durationNanos) if record.durationNanos else None
+        facts.streams = [
+            (s.uuid.value, s.mediaRef, s.offsetNanos, s.driftPartsPerBillion or 0)
+            for s in record.streams
+            if s.mediaRef
+        ]

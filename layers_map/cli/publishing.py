@@ -1,0 +1,95 @@
+"""The commands `publish`, `unpublish` and `pull`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from layers_map.cli import options
+from layers_map.cli.terminal import conclude, counted, printable, progress_bar
+
+if TYPE_CHECKING:
+    from layers_map.pds.plan import Plan
+
+pds = click.option(
+    "--pds", metavar="URL", help="The account's server. [default: resolved from the account]"
+)
+
+
+def _account_options(command: options.Command) -> options.Command:
+    handle = click.option("--handle", required=True, help="The account: a handle or a DID.")
+    dry_run = click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
+    yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before writing.")
+    return pds(handle(dry_run(yes(options.as_json(options.strict(command))))))
+
+
+def _password() -> str:
+    return str(click.prompt("Password", hide_input=True, err=True))
+
+
+def _run(work: Any, target: object, *, yes: bool, as_json: bool, **given: Any) -> None:
+    def confirm(plan: "Plan") -> bool:
+        click.echo(printable(plan), err=as_json)
+        return yes or click.confirm("Go on?", abort=True, err=True)
+
+    with progress_bar() as progress:
+        plan: Plan = work(
+            target,
+            password=_password,
+            confirm=confirm,
+            progress=progress,
+            notify=lambda text: click.echo(printable(text), err=True),
+            **given,
+        )
+    if plan.is_empty:
+        summary = f"Nothing to change: {plan.collection}"
+    elif plan.applied:
+        summary = f"Done ({counted(plan.counts())}): {plan.collection}"
+    else:
+        summary = f"{plan}\nThis was a dry run: nothing was changed."
+    conclude(summary, plan.to_json(), plan.findings, as_json=as_json, strict=given["strict"])
+
+
+@click.command()
+@click.argument("bundle", type=options.PATH)
+@_account_options
+@options.config
+@options.jobs
+def publish(bundle: Path, config: Path | None, **given: Any) -> None:
+    """Write a bundle's public records to an account.
+
+    The password comes from LAYERS_MAP_PASSWORD or a prompt. After an interruption, run it again.
+    """
+    from layers_map.api import publishing
+
+    _run(publishing.publish, bundle, settings=config, **given)
+
+
+@click.command()
+@click.argument("dataset", metavar="BUNDLE|COLLECTION_URI")
+@_account_options
+def unpublish(dataset: str, **given: Any) -> None:
+    """Delete a dataset's records from an account."""
+    from layers_map.api import publishing
+
+    _run(publishing.unpublish, dataset, **given)
+
+
+@click.command()
+@click.argument("uri", metavar="COLLECTION_URI")
+@options.output("BUNDLE", "The bundle to write.")
+@pds
+@options.overwrite
+@options.as_json
+@options.strict
+def pull(
+    uri: str, output: Path, pds: str | None, overwrite: bool, as_json: bool, strict: bool
+) -> None:
+    """Fetch a published collection, with all that belongs to it, into a bundle."""
+    from layers_map.api import publishing
+
+    with progress_bar() as progress:
+        done = publishing.pull(uri, output, pds=pds, overwrite=overwrite, progress=progress)
+    result = {"bundle": output, "collection": done.collection, "counts": done.counts}
+    summary = f"Pulled {counted(done.counts)} into {output}."
+    conclude(summary, result, done.findings, as_json=as_json, strict=strict)
