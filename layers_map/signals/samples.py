@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
+
+from layers_map.mapping.conversions import given
+from layers_map.mapping.vocabularies import UNIT
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 BLOCK_BYTES = 16 * 2**20
+VOLTS = {"volt": 1.0, "millivolt": 1e-3, "microvolt": 1e-6}
 
 
 @dataclass(frozen=True)
@@ -48,3 +52,45 @@ class Samples:
 def block_rows(channel_count: int) -> int:
     """How many samples of this many channels make a block, counted as float64."""
     return max(1, BLOCK_BYTES // (8 * max(1, channel_count)))
+
+
+def channel_in(name: str, unit: str | None) -> SampleChannel:
+    """A channel whose stored values are in `unit`, however that is spelt."""
+    volts = VOLTS.get(UNIT.forward(unit)) or (1e-9 if unit == "nV" else None)
+    return SampleChannel(name, "V", volts) if volts else SampleChannel(name, given(unit))
+
+
+def in_microvolts(samples: Samples) -> Iterator[NDArray[Any]]:
+    """Blocks of values: voltages in microvolts, and the rest in their own units."""
+    import numpy as np
+
+    units = np.array([1e-6 if channel.unit == "V" else 1 for channel in samples.channels])
+    scales = np.array([channel.scale for channel in samples.channels]) / units
+    offsets = np.array([channel.offset for channel in samples.channels]) / units
+    is_stored_so = (scales == 1).all() and not offsets.any()
+    for block in samples.blocks():
+        yield block if is_stored_so else block * scales + offsets
+
+
+def columns_named(samples: Samples, names: Sequence[str]) -> list[int | None]:
+    """The column of each name. If as many columns as names are left over, they were renamed."""
+    free: dict[str, list[int]] = {}
+    for column, channel in enumerate(samples.channels):
+        free.setdefault(channel.name, []).append(column)
+    found = [free[name].pop(0) if free.get(name) else None for name in names]
+    left = sorted(column for columns in free.values() for column in columns)
+    if len(left) == found.count(None):
+        return [left.pop(0) if column is None else column for column in found]
+    return found
+
+
+def selected(samples: Samples, columns: Sequence[int], names: Sequence[str]) -> Samples:
+    """These columns only, under these names."""
+    pairs = zip(columns, names, strict=True)
+    channels = tuple(replace(samples.channels[column], name=name) for column, name in pairs)
+    if list(columns) == list(range(len(samples.channels))):
+        return replace(samples, channels=channels)
+    picked = list(columns)
+    return replace(
+        samples, channels=channels, blocks=lambda: (b[:, picked] for b in samples.blocks())
+    )

@@ -1,0 +1,1 @@
+"""BXI Studio recordings and their exports."""

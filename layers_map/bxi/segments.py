@@ -1,0 +1,107 @@
+"""Parquet segments: one row is a batch of samples, with a list for each channel."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from layers_map.errors import InputError
+from layers_map.signals.samples import block_rows
+from layers_map.sources.tree import LocalTree, Tree
+
+TIMES = "timestamps"
+VALUES = re.compile(r"channel_\d+_values")
+READ_BUFFER = 1 << 16  # bytes a column: a row group may be the whole segment
+
+
+class Segment(NamedTuple):
+    path: str
+    width: int  # channels
+    samples: int
+    batches: int
+
+
+def _value_columns(width: int) -> list[str]:
+    return [f"channel_{number}_values" for number in range(width)]
+
+
+@contextmanager
+def _opened(tree: Tree, path: str) -> Iterator[Any]:
+    with tree.open(path) as stream:
+        try:
+            source = tree.on_disk(path) if isinstance(tree, LocalTree) else stream
+            with pq.ParquetFile(source, buffer_size=READ_BUFFER, pre_buffer=False) as file:
+                yield file
+        except (pa.ArrowException, OSError) as error:
+            stream.seek(max(0, stream.seek(0, 2) - 4))
+            cause = f"it is damaged: {' '.join(str(error).split())[:160]}"
+            if stream.read(4) != b"PAR1":
+                cause = "it has no Parquet footer: it was cut off, by a crash or in copying"
+            raise InputError(f"{path}: {cause}") from None
+
+
+def _is_numbers(kind: Any) -> bool:
+    inner = getattr(kind, "value_type", pa.null())
+    return bool(pa.types.is_floating(inner) or pa.types.is_integer(inner))
+
+
+def describe(tree: Tree, path: str) -> Segment:
+    """From the footer and the time column. No channel's samples are read."""
+    with _opened(tree, path) as file:
+        kinds = {field.name: field.type for field in file.schema_arrow}
+        width = sum(1 for name in kinds if VALUES.fullmatch(name))
+        for name in (TIMES, *_value_columns(width or 1)):
+            if not _is_numbers(kinds.get(name)):
+                raise InputError(f"{path}: it has no column {name} of lists of numbers")
+        rows = file.metadata.num_rows
+        batches = file.iter_batches(256, columns=[TIMES], use_threads=False)
+        return Segment(path, width, sum(len(_flat(b.column(0))) for b in batches), rows)
+
+
+def _flat(lists: Any) -> NDArray[Any]:
+    """A column's values end to end, a missing one as NaN."""
+    offsets = np.frombuffer(lists.buffers()[1], "i8" if "large" in str(lists.type)[:5] else "i4")
+    start, end = offsets[lists.offset], offsets[lists.offset + len(lists)]
+    values = lists.values[start:end]
+    if values.null_count or values.type != pa.float64():
+        return np.asarray(values.to_numpy(zero_copy_only=False), dtype=np.float64)
+    # Not to_numpy: it would import pandas.
+    return np.frombuffer(values.buffers()[1] or b"", "f8", len(values), 8 * values.offset)
+
+
+def _read(tree: Tree, segment: Segment, names: list[str]) -> Iterator[list[NDArray[Any]]]:
+    rows = block_rows(len(names)) * segment.batches // max(1, segment.samples)
+    with _opened(tree, segment.path) as file:
+        for batch in file.iter_batches(max(1, rows), columns=names):
+            yield [_flat(batch.column(name)) for name in names]
+
+
+def times(tree: Tree, segments: Sequence[Segment]) -> Iterator[NDArray[Any]]:
+    return (columns[0] for segment in segments for columns in _read(tree, segment, [TIMES]))
+
+
+def blocks(tree: Tree, segments: Sequence[Segment]) -> Iterator[NDArray[Any]]:
+    for segment in segments:
+        left = segment.samples
+        for columns in _read(tree, segment, _value_columns(segment.width)):
+            if len(set(map(len, columns))) > 1:
+                raise InputError(f"{segment.path}: its channels differ in their number of samples")
+            left -= len(columns[0])
+            yield np.stack(columns).T
+        if left:
+            raise InputError(f"{segment.path}: it has not one timestamp for each sample")
+
+
+def to_table(values: NDArray[Any], micros: NDArray[Any], batch_size: int) -> Any:
+    """The rows that hold these samples, shaped (samples, channels), and their times."""
+    starts = np.arange(0, len(micros), batch_size)
+    offsets = np.append(starts, len(micros)).astype(np.int32)
+    series = [*np.ascontiguousarray(values.T, dtype=np.float64), micros.astype(np.float64)]
+    lists = [pa.ListArray.from_arrays(offsets, own) for own in series]
+    names = ["batch_time_us", "num_samples", *_value_columns(values.shape[1]), TIMES]
+    return pa.table([micros[starts].astype(np.int64), np.diff(offsets), *lists], names=names)

@@ -1,0 +1,179 @@
+"""Exporting to BXI: what came from it as it was laid out, and other recordings as new ones."""
+
+import re
+from collections.abc import Callable
+from posixpath import basename, dirname, join
+from typing import Any
+
+from layers_map.bundle.keys import key_of
+from layers_map.bundle.output import Output, verify
+from layers_map.bundle.pins import OBJECT, PATH, pins_of
+from layers_map.bundle.store import Store
+from layers_map.bxi import codes, rules
+from layers_map.bxi.marker_export import MarkerExport
+from layers_map.bxi.names import MARKERS, META, METADATA, SEGMENTS
+from layers_map.bxi.recording import DEFAULT_UNIT
+from layers_map.bxi.samples import open_samples
+from layers_map.bxi.sidecar import start_of, to_listing, to_sidecar
+from layers_map.errors import InputError
+from layers_map.mapping.features import features_of
+from layers_map.mapping.moments import PRECISION_FEATURE, session_start
+from layers_map.mapping.wire import MEDIA, Wire, compact
+from layers_map.signals.events import LayerIndex
+from layers_map.signals.samples import Samples, columns_named, selected
+from layers_map.sources.documents import json_bytes
+from layers_map.sources.tree import LocalTree
+
+OpenSamples = Callable[[str, Wire], Samples | None]
+# What a record may hold and a recording cannot.
+UNHELD = {
+    "sensors": "the positions of electrodes",
+    "referenceDescription": "the reference",
+    "powerLineFrequencyMilliHz": "the mains frequency",
+}
+
+
+def write(store: Store, output: Output, samples: OpenSamples | None = None) -> None:
+    """`samples` opens those of a medium from another format, with the record's channels."""
+    writer, written = Writer(store, output), 0
+    for uri, medium in store.all(MEDIA):
+        features = features_of(medium)
+        if rules.SIDECAR in features:
+            writer.write_own(uri, medium)
+        elif medium.get("signal", {}).get("recordingType") == "epoched" or "signal" not in medium:
+            place = features.get(OBJECT) or features.get(PATH, uri)
+            output.findings.add(codes.NOT_HELD, place, "what is no continuous recording")
+            continue
+        else:
+            writer.write_other(uri, medium, samples(uri, medium) if samples else None)
+        written += 1
+    if not written:
+        raise InputError("the bundle has no continuous recording to write as BXI")
+
+
+class Writer:
+    def __init__(self, store: Store, output: Output) -> None:
+        self._store, self._output = store, output
+        self._index = LayerIndex(store)
+        self._folders: set[str] = set()
+
+    def _record(self, uri: str | None) -> Wire:
+        return self._store.get(uri) if uri and uri in self._store else {}
+
+    def _json(self, folder: str, name: str, value: Any) -> None:
+        if value is not None:
+            self._output.write(join(folder, name), json_bytes(value))
+
+    def _markers(self, uri: str, medium: Wire, *, for_export: bool = False) -> Wire | None:
+        export = MarkerExport(self._store, uri, medium, self._output.findings)
+        return export.block(self._index, for_export=for_export)
+
+    def write_own(self, uri: str, medium: Wire) -> None:
+        features, session = features_of(medium), self._record(medium.get("sessionRef"))
+        folder, name = dirname(features[rules.SIDECAR]), basename(features[rules.SIDECAR])
+        document = to_sidecar(self._store, uri, medium, session)
+        if samples := self._bring_data(medium, session):
+            document.pop("segments", None)
+            self._write_recording(folder, document, samples, self._markers(uri, medium))
+            return
+        place = features.get(rules.MARKER_PLACE, META if name == META else MARKERS)
+        block = self._markers(uri, medium, for_export=place != MARKERS)
+        if block and place != MARKERS:
+            document |= {"markers": block} if place else block
+        # A crashed recording had no metadata, and has none again unless it was edited.
+        self._json(folder, name, None if document.keys() <= {"recordingId"} else document)
+        self._json(folder, SEGMENTS, to_listing(self._store, uri, features, SEGMENTS))
+        self._json(folder, MARKERS, block if place == MARKERS else None)
+
+    def _bring_data(self, medium: Wire, session: Wire) -> Samples | None:
+        """Bring the data files as they are, or return the samples if they must be written anew."""
+        if not (data := self._output.data):
+            return None
+        tree, pins = LocalTree(data if data.is_dir() else data.parent), pins_of(medium)
+        verify(tree, pins)
+        names = [own["name"] for own in medium.get("signal", {}).get("channels", ())]
+        # An EDF header names the subject, and timestamps since 1970 give the day away.
+        tells = any(path.lower().endswith(".edf") for path in pins)
+        tells |= features_of(session).get(PRECISION_FEATURE) == "year"
+        must_rewrite = tells and not self._store.with_private
+        try:
+            samples = open_samples(tree, medium)
+        except InputError:
+            if must_rewrite:
+                raise
+        else:
+            columns = columns_named(samples, names)
+            if must_rewrite or columns[: len(samples.channels)] != [*range(len(samples.channels))]:
+                kept = {at: n for at, n in zip(columns, names, strict=True) if at is not None}
+                return selected(samples, list(kept), list(kept.values()))
+        for path in pins:
+            self._output.bring(tree, path, path)
+        return None
+
+    def write_other(self, uri: str, medium: Wire, samples: Samples | None) -> None:
+        signal, session = medium["signal"], self._record(medium.get("sessionRef"))
+        folder = self._new_folder(uri, features_of(medium))
+        document = rules.METADATA_RULES.backward(medium | {"session": {"sessionId": folder}}, {})
+        person = self._record(next(iter(medium.get("participantRefs", ())), None))
+        free = compact(subjectId=person.get("participantId"))
+        channels = signal.get("channels", ())
+        document |= compact(
+            startedAt=_start(session, medium),
+            channels=[
+                {"id": at} | rules.CHANNEL_RULES.backward(c, {}) for at, c in enumerate(channels)
+            ],
+            metadata=free | rules.FREE_RULES.backward(medium, {}),
+            kind="stream",
+        )
+        unheld = [what for key, what in UNHELD.items() if key in signal]
+        unheld += ["which channels are bad"] * any(c.get("status") == "bad" for c in channels)
+        for what in unheld:
+            self._output.findings.add(codes.NOT_HELD, folder, what)
+        self._write_recording(folder, document, samples, self._markers(uri, medium))
+
+    def _new_folder(self, uri: str, features: dict[str, str]) -> str:
+        stem = basename(features.get(PATH, key_of(uri))).partition(".")[0]
+        name = "_".join(filter(None, (stem, basename(features.get(OBJECT, "")))))
+        folder = name = re.sub(r"[^A-Za-z0-9+_-]+", "_", name)[:120] or "recording"
+        turn = 1
+        while folder.lower() in self._folders:
+            turn += 1
+            folder = f"{name}_{turn}"
+        self._folders.add(folder.lower())
+        return folder
+
+    def _write_recording(
+        self, folder: str, document: dict[str, Any], samples: Samples | None, block: Wire | None
+    ) -> None:
+        facts, listing = {"numSegments": 0}, list[dict[str, Any]]()
+        if samples:
+            from layers_map.bxi.new_segments import write_segments
+
+            facts, listing = write_segments(self._output, folder, samples)
+            units = (DEFAULT_UNIT if c.unit == "V" else c.unit or "n/a" for c in samples.channels)
+            document["channels"] = [
+                {"id": at, "label": channel.name, "unit": unit}
+                for at, (channel, unit) in enumerate(zip(samples.channels, units, strict=True))
+            ]
+            rate = samples.rate
+            document |= {
+                "sampleRate": int(rate) if rate.denominator == 1 else float(rate),
+                "numChannels": len(samples.channels),
+                "totalSamples": samples.count,
+                "totalDurationMs": round(samples.count * 1000 / rate),
+            }
+        self._json(folder, METADATA, document | facts)
+        self._json(folder, SEGMENTS, listing)
+        self._json(folder, MARKERS, block)
+
+
+def _start(session: Wire, medium: Wire) -> str | None:
+    """When the recording began: its session's start, and its offset from that."""
+    features = features_of(session)
+    moment, offset = session_start(session, features), medium.get("sync", {}).get("offsetNanos")
+    if moment is None or PRECISION_FEATURE in features:
+        return None
+    if not offset:
+        return start_of(session)
+    moment = moment._replace(wall=moment.wall + offset, precision=1000)
+    return moment.wall_text(moment.digits) if moment.offset is None else moment.to_text()

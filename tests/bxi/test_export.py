@@ -1,0 +1,133 @@
+"""Back to BXI: unchanged, and with edits."""
+
+import pyarrow.parquet as pq
+import pytest
+
+from layers_map.api.bundle import Bundle
+from layers_map.bxi.compare import differences
+from layers_map.errors import InputError
+from tests.bxi import made
+from tests.bxi.made import Imported, load, save
+
+
+def documents(folder):
+    return {path.name: load(path) for path in folder.glob("*.json")}
+
+
+def with_inline_segments(folder):
+    made.recording(folder)
+    listing = load(folder / "segments.json")
+    save(folder / "metadata.json", made.metadata(segments=listing))
+    (folder / "segments.json").unlink()
+
+
+def crashed(folder):
+    made.recording(folder)
+    (folder / "segments.json").unlink()
+    (folder / "metadata.json").unlink()
+
+
+def odd_markers():
+    markers = made.example_markers()
+    markers["defs"] += [{"id": 9, "name": "é" * 400, "hotkey": "k"}, {"id": 4, "name": "a@b.org"}]
+    payloads = {"0": {"rt": 0.25, "n": None, "a": "7", "notes": "x", "deep": {"dob": 1}}, "1": {}}
+    markers["seq"] = {"def": [9, 4, 0], "dt": [9, -4, 0], "dur": [0, 5, 0], "data": payloads}
+    return markers
+
+
+def many_definitions():
+    definitions = [{"id": n, "name": f"m{n}", "kind": "event"} for n in range(600)]
+    sequence = {"def": [*range(600)], "dt": [1000] * 600, "dur": [0] * 600}
+    return {"v": 1, "defs": definitions, "seq": sequence}
+
+
+SOURCES = {
+    "recording": made.recording,
+    "relative times": lambda folder: made.recording(folder, made.micros(start=0)),
+    "gap": lambda folder: made.recording(folder, made.micros(dropped=range(9, 20))),
+    "no markers": lambda folder: made.recording(folder, markers=None, metadata={}),
+    "no channels": lambda folder: made.recording(folder, channels=[]),
+    "some channels": lambda f: made.recording(
+        f, channels=[{"id": 5, "label": "A"}, {"unit": "mV"}]
+    ),
+    "odd rate": lambda f: made.recording(f, made.micros(rate=7.8125), sampleRate=7.8125),
+    "stale counts": lambda folder: made.recording(folder, totalSamples=0, numChannels=2),
+    "no zone": lambda folder: made.recording(folder, startedAt="2024-06-10 06:13:20"),
+    "odd markers": lambda folder: made.recording(folder, markers=odd_markers),
+    "600 definitions": lambda folder: made.recording(folder, markers=many_definitions),
+    "inline segments": with_inline_segments,
+    "crashed": crashed,
+    "csv": lambda folder: made.export(folder, "csv"),
+    "edf+": lambda folder: made.export(folder, "edf+"),
+}
+
+
+@pytest.mark.parametrize("identifiability", ["de-identified", "anonymous"])
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_round_trip_gives_equal_json_and_the_same_data_files(tmp_path, source, identifiability):
+    SOURCES[source](folder := tmp_path / "rec1")
+    found = Imported(folder, consent={"identifiability": identifiability})
+    assert found.said("invalid-record") == []
+    Bundle.open(found.path).export("bxi", out := tmp_path / "out", data=folder)
+    assert documents(out) == documents(folder)
+    for path in folder.iterdir():
+        assert path.suffix == ".json" or (out / path.name).read_bytes() == path.read_bytes()
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    return Bundle.open(Imported(made.recording(tmp_path / "rec1")).path)
+
+
+def test_an_edit_alone_appears(tmp_path, bundle):
+    signal = bundle.media[0].signal
+    signal.channels[1].name = "Fpz"
+    signal.event_codes[0].label = "flash"
+    bundle.sessions[0].started_at = "2020-01-01T00:00:00Z"
+    bundle.export("bxi", tmp_path / "out")
+    assert sorted(differences(tmp_path / "rec1", tmp_path / "out")) == [
+        "markers.json: defs[0]: name was 'stimulus' and is 'flash'",
+        "metadata.json: channels[1]: label was 'Fp2' and is 'Fpz'",
+        "metadata.json: startedAt was '2024-06-10T06:13:20.000Z' and is '2020-01-01T00:00:00Z'",
+    ]
+
+
+def test_moved_and_relabelled_markers_are_encoded_again(tmp_path, bundle):
+    first, _, rest = bundle.layers[0].annotations
+    first.label = "blink"
+    rest.anchor.signal_span.start_nanos = 600_000_000
+    bundle.export("bxi", tmp_path / "out")
+    written = load(tmp_path / "out/markers.json")
+    assert [own["name"] for own in written["defs"]] == ["stimulus", "rest", "blink"]
+    assert written["seq"] == {
+        "def": [2, 1, 0],
+        "dt": [500000, 100000, 150000],
+        "dur": [0, 2400000, 0],
+        "data": {"1": {"repetition": 3}},
+    }
+
+
+def test_a_dropped_channel_leaves_the_segments_too(tmp_path, bundle):
+    signal = bundle.media[0].signal
+    signal.channels = signal.channels[1:]
+    bundle.export("bxi", tmp_path / "out", data=tmp_path / "rec1")
+    table = pq.read_table(tmp_path / "out/segment_00000.parquet")
+    values = [value for batch in table["channel_0_values"].to_pylist() for value in batch]
+    assert values == made.microvolts()[:, 1].tolist()
+    assert load(tmp_path / "out/metadata.json")["numChannels"] == 2
+
+
+def test_a_public_export_has_nothing_withheld_not_even_in_an_edf_header(tmp_path):
+    folder = made.export(tmp_path / "rec1", "edf+")
+    Bundle.open(Imported(folder).path).export("bxi", tmp_path / "out", data=folder, public=True)
+    content = b"".join(path.read_bytes() for path in (tmp_path / "out").iterdir())
+    assert [own for own in [*made.SECRETS, "Ada_Quill"] if own.encode() in content] == []
+    again = Imported(tmp_path / "out")
+    assert again.samples() == [125, 188, 250]
+    assert [own["type"] for own in again.signal["filters"]] == ["highpass", "notch"]
+
+
+def test_changed_segments_are_refused(tmp_path, bundle):
+    made.write_segment(tmp_path / "rec1/segment_00001.parquet", made.microvolts(), made.micros())
+    with pytest.raises(InputError, match="not the file that the bundle describes"):
+        bundle.export("bxi", tmp_path / "out", data=tmp_path / "rec1")
