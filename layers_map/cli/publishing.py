@@ -1,5 +1,7 @@
 """The commands `publish`, `unpublish` and `pull`."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,21 +26,34 @@ def _account_options(command: options.Command) -> options.Command:
 
 
 def _password() -> str:
-    return str(click.prompt("Password", hide_input=True, err=True))
+    try:
+        return str(click.prompt("Password", hide_input=True, err=True))
+    except click.Abort:
+        return ""
 
 
-def _run(work: Any, target: object, *, yes: bool, as_json: bool, **given: Any) -> None:
+def _notify(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def _run(
+    work: Callable[..., "Plan"], *, yes: bool, as_json: bool, strict: bool, **given: Any
+) -> None:
     def confirm(plan: "Plan") -> bool:
         click.echo(printable(plan), err=as_json)
-        return yes or click.confirm("Go on?", abort=True, err=True)
+        try:
+            return yes or click.confirm("Go on?", abort=True, err=True)
+        except click.Abort:
+            raise click.ClickException(
+                "not confirmed, so nothing was changed. See --yes."
+            ) from None
 
     with progress_bar() as progress:
-        plan: Plan = work(
-            target,
+        plan = work(
             password=_password,
             confirm=confirm,
             progress=progress,
-            notify=lambda text: click.echo(printable(text), err=True),
+            notify=_notify,
             **given,
         )
     if plan.is_empty:
@@ -47,12 +62,13 @@ def _run(work: Any, target: object, *, yes: bool, as_json: bool, **given: Any) -
         summary = f"Done ({counted(plan.counts())}): {plan.collection}"
     else:
         summary = f"{plan}\nThis was a dry run: nothing was changed."
-    conclude(summary, plan.to_json(), plan.findings, as_json=as_json, strict=given["strict"])
+    conclude(summary, plan.to_json(), plan.findings, as_json=as_json, strict=strict)
 
 
 @click.command()
 @click.argument("bundle", type=options.PATH)
 @_account_options
+@click.option("--overwrite", is_flag=True, help="Replace another dataset under the same key.")
 @options.config
 @options.jobs
 def publish(bundle: Path, config: Path | None, **given: Any) -> None:
@@ -62,7 +78,7 @@ def publish(bundle: Path, config: Path | None, **given: Any) -> None:
     """
     from layers_map.api import publishing
 
-    _run(publishing.publish, bundle, settings=config, **given)
+    _run(partial(publishing.publish, bundle, settings=config, strict=given["strict"]), **given)
 
 
 @click.command()
@@ -72,7 +88,7 @@ def unpublish(dataset: str, **given: Any) -> None:
     """Delete a dataset's records from an account."""
     from layers_map.api import publishing
 
-    _run(publishing.unpublish, dataset, **given)
+    _run(partial(publishing.unpublish, dataset), **given)
 
 
 @click.command()
@@ -89,7 +105,9 @@ def pull(
     from layers_map.api import publishing
 
     with progress_bar() as progress:
-        done = publishing.pull(uri, output, pds=pds, overwrite=overwrite, progress=progress)
+        done = publishing.pull(
+            uri, output, pds=pds, overwrite=overwrite, progress=progress, notify=_notify
+        )
     result = {"bundle": output, "collection": done.collection, "counts": done.counts}
     summary = f"Pulled {counted(done.counts)} into {output}."
     conclude(summary, result, done.findings, as_json=as_json, strict=strict)

@@ -147,7 +147,8 @@ class Relations:
         if facts.has_blob:
             self.findings.add(codes.FORBIDDEN_BLOB, facts.place)
         modes = (owner.access for owner in chain if owner.access)
-        mode = next(modes, self.access.get(_dataset(facts.uri)))
+        only = next(iter(self.access.values())) if len(self.access) == 1 else None
+        mode = next(modes, self.access.get(_dataset(facts.uri), only))
         is_ungated = mode is None and self.is_bundle and facts.consent
         if (mode == "open" or is_ungated) and head_uri(facts.uri) == facts.uri:
             self.findings.add(codes.OPEN_ACCESS, facts.place)

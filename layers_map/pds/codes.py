@@ -1,0 +1,34 @@
+"""What publishing and pulling can find."""
+
+from layers_map.findings import Code
+
+LAYER_KEPT = Code(
+    "added-layer-kept",
+    "note",
+    "The account holds a layer that was added to this dataset and that the bundle lacks",
+    "Nothing: it stays as it is. To have it in a bundle, pull the dataset.",
+)
+WITHDRAWAL_SAVED = Code(
+    "withdrawal-saved",
+    "note",
+    "A withdrawal in the settings is now part of the bundle, so that no later publish undoes it",
+    "Nothing: the participant's records are under private/.",
+)
+WITHDRAWAL_UNSAVED = Code(
+    "withdrawal-unsaved",
+    "warning",
+    "A withdrawal in the settings is not saved in the bundle",
+    "Save the bundle or import it again, or else give the same settings to every later publish.",
+)
+REFUSED_RECORD = Code(
+    "refused-record",
+    "error",
+    "The server sent a record that was left out",
+    "Ask the publisher to mend it. Everything else was pulled.",
+)
+NOT_PULLED = Code(
+    "member-not-pulled",
+    "note",
+    "A member is in another account, or of a type that layers-map has no model of",
+    "Nothing: its membership is in the bundle, and names it.",
+)

@@ -1,0 +1,99 @@
+"""Consent and access that the settings declare at publish time, laid over an open bundle."""
+
+from layers_map.bundle.keys import nsid_of
+from layers_map.bundle.store import Store
+from layers_map.errors import InputError, did_you_mean
+from layers_map.mapping import wire
+from layers_map.mapping.consent import (
+    Standing,
+    is_withdrawn,
+    label_of,
+    needs_gate,
+    overrides,
+    standing,
+)
+from layers_map.mapping.wire import Wire, camel
+from layers_map.settings import Settings
+
+UNDECLARED = "not-reported"
+# Each axis, from the most permissive value to the least.
+AXES = {
+    "status": ("granted", "granted-with-restrictions", "expired", "withdrawn"),
+    "scope": ("public", "research-only", "restricted", "controlled-access", "not-redistributable"),
+    "identifiability": ("de-identified", "pseudonymous", "anonymous", "identifiable"),
+}
+
+
+class NeedsImport(InputError):
+    """The settings change what an import would have made public."""
+
+
+def _source_names(settings: Settings, published: list[str]) -> dict[str, str]:
+    """The name under [participants], by the label that it has in the bundle."""
+    labels = set(map(label_of, published))
+    names = {label_of(own.rename or name): name for name, own in settings.participants.items()}
+    for label, name in names.items():
+        if label_of(name) in labels and label_of(name) not in names:
+            raise NeedsImport(f"the settings rename {name}, and the bundle has the old name")
+        if label not in labels:
+            hint = did_you_mean(name, published)
+            raise InputError(f"settings: the bundle has no participant {name!r}.{hint}")
+    return names
+
+
+def _merged(known: Wire, declared: Wire, own_keys: set[str]) -> Wire:
+    """Only a participant's own settings relax what the bundle says. Nothing lifts a withdrawal."""
+    if is_withdrawn(known):
+        return known
+    merged = known | declared
+    for axis, ranks in AXES.items():
+        old, new = known.get(axis, UNDECLARED), declared[axis]
+        is_laxer = old in ranks and new in ranks and ranks.index(new) < ranks.index(old)
+        if new == UNDECLARED or (is_laxer and axis not in own_keys):
+            merged[axis] = old
+    return merged
+
+
+def _access(known: Wire | None, declared: Standing, consent: Wire) -> Wire | None:
+    is_closed = known and known["mode"] != "open"
+    wanted = declared.access or known
+    if is_closed and wanted and (declared.access_assumed or wanted["mode"] == "open"):
+        return known
+    return wanted or ({"mode": "restricted"} if needs_gate(consent) else None)
+
+
+def put(store: Store, uri: str, record: Wire) -> None:
+    from layers_map.records import RECORD_TYPES
+
+    store.put(uri, RECORD_TYPES[nsid_of(uri)].from_wire(record))
+
+
+def _update(store: Store, uri: str, record: Wire, **fields: object) -> None:
+    if (changed := record | wire.compact(**fields)) != record:
+        put(store, uri, changed)
+
+
+def declare(store: Store, settings: Settings) -> None:
+    """Edit the store's records to say what the settings say."""
+    participants = dict(store.all(wire.PARTICIPANT))
+    names = _source_names(settings, [record["participantId"] for record in participants.values()])
+    if not {"consent", "access", "participants"} & settings.model_fields_set:
+        return
+    whole = standing(settings, None)
+    standings: dict[str, tuple[Standing, set[str]]] = {}
+    for uri, record in participants.items():
+        name = names.get(label_of(record["participantId"]))
+        own = overrides(settings, name)
+        keys = set(map(camel, own.consent.model_fields_set)) if own and own.consent else set()
+        standings[uri] = standing(settings, name), keys
+    for nsid in (wire.PARTICIPANT, wire.SESSION, wire.MEDIA):
+        for uri, record in store.all(nsid):
+            people = [standings[p] for p in record.get("participantRefs", [uri]) if p in standings]
+            consent, access = record.get("consent"), record.get("access")
+            for declared, keys in people or [(whole, set())]:
+                consent = consent and _merged(consent, declared.consent, keys)
+                access = _access(access, declared, consent or declared.consent)
+            _update(store, uri, record, consent=consent, access=access)
+    for uri, record in store.all(wire.COLLECTION):
+        known = {"mode": record["access"]} if "access" in record else None
+        _update(store, uri, record, access=(_access(known, whole, whole.consent) or {}).get("mode"))

@@ -1,0 +1,116 @@
+"""What must hold before anything is published."""
+
+import re
+import shlex
+from pathlib import Path
+
+from layers_map.bundle.keys import nsid_of
+from layers_map.bundle.ownership import with_dependants, withdrawn_records
+from layers_map.bundle.store import Store
+from layers_map.errors import InputError
+from layers_map.mapping import wire
+from layers_map.mapping.consent import is_guarded
+from layers_map.mapping.privacy import is_serial
+from layers_map.mapping.wire import Wire
+from layers_map.pds.declaring import AXES, UNDECLARED, NeedsImport, declare
+from layers_map.pds.survey import YEAR_ONLY
+from layers_map.settings import Settings
+
+SHOWN = 3
+SERIAL_NAME = re.compile(rb'"key":\s*"[^"]*serial|serial[^"]*\\?":', re.IGNORECASE)
+ADVICE = """\
+Declare what is true of this dataset in a settings file, such as consent.toml:
+
+    [consent]
+    status = "granted"                 # or granted-with-restrictions, withdrawn, expired
+    scope = "public"                   # or research-only, restricted, controlled-access, ...
+    identifiability = "de-identified"  # or anonymous, pseudonymous, identifiable
+
+Whoever differs gets a table of their own, such as [participants.sub-01.consent]. Then run:
+
+    {command} --config consent.toml"""
+
+
+def consents(store: Store) -> dict[str, Wire]:
+    holders = (found for nsid in (wire.PARTICIPANT, wire.SESSION) for found in store.all(nsid))
+    return {uri: record["consent"] for uri, record in holders if "consent" in record}
+
+
+def cleared(store: Store, settings: Settings | None, config: str, command: str) -> Store:
+    """A view of the store with the settings' consent, if that may be published.
+
+    `config` and `command` are for the messages: the settings file, and the call without it.
+    """
+    view = store.without(set())
+    saved = (uri for uri in consents(store) if uri in store.lines)
+    guarded = {uri for uri in saved if is_guarded(store.saved(uri).get("consent", {}))}
+    try:
+        if settings:
+            declare(view, settings)
+        public = view.without(withdrawn_records(view))
+        _check_declared(public, command)
+        _check_guarded(public, guarded, settings or Settings.load(None))
+        if settings:
+            _check_withheld(public, settings)
+    except NeedsImport as error:
+        source = str(store.source.get("location", "SOURCE"))
+        words = ["import", source, "-o", _shown(store.path), "--config", config, "--overwrite"]
+        raise InputError(
+            f"cannot publish: {error}. Import again with these settings, which replaces any edits, "
+            f"and then publish: layers-map {shlex.join(words)}"
+        ) from None
+    return view
+
+
+def _shown(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _check_declared(store: Store, command: str) -> None:
+    lacking = {
+        uri: axes
+        for uri, consent in consents(store).items()
+        if (axes := [axis for axis in AXES if consent[axis] in (UNDECLARED, "")])
+    }
+    if not lacking:
+        return
+    people = [uri for uri in lacking if nsid_of(uri) == wire.PARTICIPANT] or list(lacking)
+    shown = (store.get(uri) for uri in people[:SHOWN])
+    names = ", ".join(record.get("participantId") or record["sessionId"] for record in shown)
+    more = f" and {len(people) - SHOWN:,} more" if people[SHOWN:] else ""
+    axes = [axis for axis in AXES if any(axis in own for own in lacking.values())]
+    raise InputError(
+        f"cannot publish: consent ({', '.join(axes)}) is not declared for {names}{more}.\n"
+        + ADVICE.format(command=command)
+    )
+
+
+def _check_guarded(store: Store, imported_so: set[str], settings: Settings) -> None:
+    """Anonymous and identifiable data keeps its dates and serial numbers out of the records."""
+    guarded = {uri for uri, consent in consents(store).items() if is_guarded(consent)}
+    newly = with_dependants(store, guarded - imported_so)
+    allows_serials = any(map(is_serial, settings.privacy.public_keys))
+    for uri in with_dependants(store, guarded):
+        if nsid_of(uri) == wire.SESSION:
+            started = store.get(uri).get("startedAt", YEAR_ONLY)
+            if not started.endswith(YEAR_ONLY):
+                raise NeedsImport("this identifiability withholds dates, and the bundle has some")
+        texts = store.texts(uri)
+        has_typed = not allows_serials and any(b'"serialNumber":' in text for text in texts)
+        if has_typed or (uri in newly and any(map(SERIAL_NAME.search, texts))):
+            raise NeedsImport(
+                "this identifiability withholds serial numbers, unless public_keys names them, "
+                "and the bundle has some"
+            )
+
+
+def _check_withheld(store: Store, settings: Settings) -> None:
+    """A name under `withhold` that the import did not withhold may not stand in any record."""
+    if not settings.privacy.withhold:
+        return
+    done = {str(step).casefold() for item in store.withheld for step in item.at}
+    for name in settings.privacy.withhold:
+        if name.casefold() not in done:
+            pattern = re.compile(rb'[".]%s\\?"' % re.escape(name.encode()), re.IGNORECASE)
+            if any(pattern.search(text) for uri in store.lines for text in store.texts(uri)):
+                raise NeedsImport(f"the settings withhold {name!r}, and the bundle has it")
