@@ -1,0 +1,1 @@
+"""Neurodata Without Borders: HDF5 files and Zarr stores."""

@@ -1,0 +1,100 @@
+"""Findings about NWB files."""
+
+from layers_map.findings import Code
+
+STAYED = Code(
+    "nwb-stayed-behind",
+    "note",
+    "An array is described, and its values stay in the file",
+    "To bring it along, export with --data.",
+)
+ESTIMATED_RATE = Code(
+    "nwb-estimated-rate",
+    "note",
+    "A series has timestamps, so its rate is an estimate and is marked as one",
+    "Nothing: use the timestamps in the file for exact times.",
+)
+NO_RATE = Code(
+    "nwb-no-rate",
+    "note",
+    "A series has no usable rate, so its medium has no signal block",
+    "If it is sampled steadily, give it a rate above 0.",
+)
+TRANSPOSED = Code(
+    "nwb-transposed",
+    "warning",
+    "A series has time on its second axis, and was counted so",
+    "Write the data with time first, as NWB asks.",
+)
+BAD_REGION = Code(
+    "nwb-electrodes-mismatch",
+    "warning",
+    "A series' electrodes do not match the electrodes table or the data, so it has no sensors",
+    "Mend the series' electrodes in the file.",
+)
+NO_SENSORS = Code(
+    "nwb-electrodes-untyped",
+    "note",
+    "Sensors need a sampled ElectricalSeries, so the electrodes are features of the file's medium",
+    "Nothing: they are exported.",
+)
+IMPLAUSIBLE_POSITIONS = Code(
+    "nwb-implausible-positions",
+    "warning",
+    "Electrode positions were read as microns, which makes the brain implausibly small or large",
+    "Set electrode_unit under [nwb].",
+)
+BROKEN_TABLE = Code(
+    "nwb-uneven-table",
+    "warning",
+    "A column does not fit its table's rows, so it stays in the file",
+    "Mend the table in the file.",
+)
+LINK_NOT_FOLLOWED = Code(
+    "nwb-link-not-followed",
+    "warning",
+    "A link leads to another file, to nothing or in a circle, so its target is not described",
+    "Copy the target into the file, or import the other file too.",
+)
+SUBJECT_DIFFERS = Code(
+    "nwb-subject-differs",
+    "warning",
+    "Files disagree about one subject; the participant has the earliest session's value",
+    "If these are two subjects, give each its own subject_id.",
+)
+UNNAMED_SUBJECT = Code(
+    "nwb-unnamed-subject",
+    "note",
+    "A subject has no usable subject_id, so the participant is named after the file",
+    "Give the subject a subject_id.",
+)
+OWN_TIME_ZERO = Code(
+    "nwb-own-time-zero",
+    "note",
+    "Times count from timestamps_reference_time, which is not the session's start",
+    "Nothing: the session's feature clock.zeroNanos says how far apart the two are.",
+)
+WRITTEN_AS_CORE = Code(
+    "nwb-extension-as-core",
+    "note",
+    "An extension's schema stays in the source, so its objects have the core type they extend",
+    "To keep the extension, export with --data.",
+)
+NOT_WRITTEN = Code(
+    "nwb-not-written",
+    "warning",
+    "NWB has no place for this, so it is left out",
+    "Keep the bundle beside the export.",
+)
+FILLED_IN = Code(
+    "nwb-filled-in",
+    "warning",
+    "NWB requires a value that the records lack",
+    "Set the value in the bundle, and export again.",
+)
+OWN_FRAME = Code(
+    "nwb-own-frame",
+    "warning",
+    "Positions have unknown axes, so they are written in microns as they are, not in NWB's axes",
+    "Set spatialAxes in the medium's coordinate system.",
+)

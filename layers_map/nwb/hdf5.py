@@ -1,0 +1,187 @@
+"""Reading HDF5 through h5py's low-level calls, which cost a fifth of its objects'."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5g, h5l, h5o, h5r, h5s, h5t
+from numpy.typing import NDArray
+
+from layers_map.errors import InputError
+from layers_map.nwb.container import BOILERPLATE, MAX_VALUE_BYTES, Container
+from layers_map.nwb.document import Document, escape, join, link_target, unescape
+from layers_map.signals.headers.model import EmptyFileError
+from layers_map.sources.tree import LocalTree, Tree
+
+TEXT = h5py.string_dtype()
+TEXT_IN_MEMORY = h5t.py_create(TEXT)
+SKIPPED = frozenset(name.encode() for name in BOILERPLATE)
+
+
+def dtype_name(dtype: np.dtype[Any]) -> Any:
+    if dtype.names:
+        return [[name, dtype_name(dtype[name])] for name in dtype.names]
+    if dtype.kind == "O" and h5py.check_ref_dtype(dtype):
+        return "ref"
+    if dtype.kind == "S" or (dtype.kind == "O" and h5py.check_string_dtype(dtype)):
+        return "text"
+    return dtype.name if dtype.kind in "fiub" else "opaque"
+
+
+class Hdf5(Container):
+    def __init__(self, file: h5py.File) -> None:
+        super().__init__()
+        self.file = file
+        self._paths: dict[int, str] = {}  # by address
+        self._stored: dict[str, bytes] = {}  # each path as the file spells it
+
+    def walk(self, wanted: Callable[[str], bool], *, whole: bool = False) -> Document:
+        self.document, self._count = {}, 0
+        self._wanted, self._skipped = wanted, frozenset() if whole else SKIPPED
+        self._later: list[tuple[str, NDArray[Any]]] = []  # references need every address
+        root = h5g.open(self.file.id, b"/")
+        self._seen = {h5g.get_objinfo(root).objno[0]: ""}
+        self._attributes(root, "")
+        self._group(root, "", b"")
+        self._paths |= self._seen
+        self.document.update({key: self.plain(value) for key, value in self._later})
+        return self.document
+
+    def _group(self, group: Any, path: str, stored: bytes) -> None:
+        links: list[tuple[bytes, int, int]] = []
+        group.links.iterate(lambda name, info: links.append((name, info.type, info.u)), info=True)
+        for name, kind, address in links:
+            inner = join(path, escape(self.plain(name)))
+            if not self._wanted(inner):
+                continue
+            self._meet(inner)
+            if kind == h5l.TYPE_SOFT:
+                target = self.plain(group.links.get_val(name))
+                self.document[inner] = {"link": link_target(path, target)}
+            elif kind != h5l.TYPE_HARD:
+                file, target = map(self.plain, group.links.get_val(name))
+                self.document[inner] = {"link": link_target("", target), "file": file}
+            elif self._seen.setdefault(address, inner) != inner:  # a second name, or a cycle
+                self.document[inner] = {"link": self._seen[address]}
+            else:
+                self._stored[inner] = stored + b"/" + name
+                self._object(h5o.open(group, name), inner)
+
+    def _object(self, node: Any, path: str) -> None:
+        if isinstance(node, h5g.GroupID):
+            self.document[path] = {}
+            self._attributes(node, path)
+            self._group(node, path, self._stored[path])
+        elif isinstance(node, h5d.DatasetID):
+            shape, dtype = node.shape, node.dtype
+            name = dtype_name(dtype)
+            self.document[path] = {"shape": list((0,) if shape is None else shape), "dtype": name}
+            if shape == () and name != "opaque" and _is_inside(node):
+                value = np.zeros((), dtype)
+                node.read(
+                    h5s.ALL, h5s.ALL, value, TEXT_IN_MEMORY if _is_text(value, name) else None
+                )
+                self._value(path, value, name)
+            self._attributes(node, path)
+
+    def _attributes(self, node: Any, path: str) -> None:
+        for index in range(h5a.get_num_attrs(node)):
+            attribute = h5a.open(node, index=index)
+            name = attribute.name
+            if name in self._skipped or name == b".specloc":
+                continue
+            key, shape = f"{path}@{escape(self.plain(name))}", attribute.shape
+            stored = attribute.get_type()
+            if shape == () and type(stored) is h5t.TypeStringID and stored.is_variable_str():
+                value = np.zeros((), TEXT)
+                attribute.read(value, TEXT_IN_MEMORY)
+                self.document[key] = self.plain(value[()])
+            elif (kind := dtype_name(stored.dtype)) != "opaque":
+                value = np.zeros((0,) if shape is None else shape, stored.dtype)
+                if value.size:
+                    attribute.read(value)
+                self._value(key, value, kind)
+
+    def _value(self, key: str, value: NDArray[Any], dtype: Any) -> None:
+        if dtype == "ref" or isinstance(dtype, list):
+            self._put(key, None, dtype)
+            self._later.append((key, value))
+        else:
+            self._put(key, self.plain(value), dtype)
+
+    def stored_name(self, path: str) -> bytes:
+        return self._stored.get(path) or f"/{unescape(path)}".encode()
+
+    def array(self, path: str, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        node = h5d.open(self.file.id, self.stored_name(path))
+        if not _is_inside(node):
+            raise InputError(f"/{path} keeps its values in another file")
+        shape = node.shape
+        if shape is None:
+            return np.zeros(0, node.dtype)
+        if shape and (start or stop is not None):
+            rows: NDArray[Any] = h5py.Dataset(node)[start:stop]
+            return rows
+        values = np.zeros(shape, node.dtype)
+        if values.size:
+            node.read(h5s.ALL, h5s.ALL, values)
+        return values
+
+    def reference(self, value: Any) -> Any:
+        if not isinstance(value, h5py.Reference) or not value:
+            return None
+        try:
+            target = h5r.dereference(value, self.file.id)
+            found: Document = {"ref": self._paths[h5g.get_objinfo(target).objno[0]]}
+        except (KeyError, ValueError, OSError):  # its target was deleted
+            return None
+        if isinstance(value, h5py.RegionReference):
+            found["rows"] = _selected_rows(h5r.get_region(value, self.file.id))
+        return found
+
+
+def _is_text(value: NDArray[Any], dtype: Any) -> bool:
+    return bool(dtype == "text" and value.dtype.kind == "O")
+
+
+def _is_inside(dataset: Any) -> bool:
+    """External storage can name any file on this machine, so it is never read."""
+    if dataset.get_type().get_size() > MAX_VALUE_BYTES:
+        return False
+    return dataset.get_offset() is not None or not dataset.get_create_plist().get_external_count()
+
+
+def _selected_rows(space: Any) -> list[int]:
+    if space.get_select_npoints() > 1 << 20:
+        return []
+    if space.get_select_type() == h5s.SEL_POINTS:
+        return [int(point[0]) for point in space.get_select_elem_pointlist()]
+    if space.get_select_type() == h5s.SEL_HYPERSLABS:
+        blocks = space.get_select_hyper_blocklist()
+        return [row for first, last in blocks for row in range(int(first[0]), int(last[0]) + 1)]
+    return list(range(space.get_select_npoints()))
+
+
+@contextmanager
+def open_hdf5(tree: Tree, path: str) -> Iterator[Hdf5]:
+    with ExitStack() as stack:
+        stream = stack.enter_context(tree.open(path))
+        place = tree.on_disk(path) if isinstance(tree, LocalTree) else stream
+        try:
+            file = h5py.File(place, "r", locking=False if isinstance(place, str) else None)
+        except OSError as error:
+            if not stream.seek(0, 2):
+                raise EmptyFileError.at(path) from None
+            raise InputError(_refusal(str(error))) from None
+        yield Hdf5(stack.enter_context(file))
+
+
+def _refusal(message: str) -> str:
+    if sizes := re.search(r"truncated file: eof = (\d+).*stored_eof = (\d+)", message):
+        return f"the file is truncated: it has {int(sizes[1]):,} of {int(sizes[2]):,} bytes"
+    if "signature not found" in message:
+        return "not an NWB file: it is not HDF5"
+    return f"the file is truncated or damaged: {' '.join(message.split())[:200]}"

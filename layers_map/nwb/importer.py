@@ -1,0 +1,276 @@
+"""One file to its session, media and layers."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from layers_map.bundle.events import EventsWriter
+from layers_map.bundle.pins import MEMBER, OBJECT, PATH, pin_files
+from layers_map.bundle.shard import Shard
+from layers_map.mapping import privacy
+from layers_map.mapping.consent import Standing, label_of
+from layers_map.mapping.events import Encoder
+from layers_map.mapping.features import with_features
+from layers_map.mapping.privacy import Hidden
+from layers_map.mapping.rows import Column
+from layers_map.mapping.spans import Clock
+from layers_map.mapping.wire import MEDIA, SESSION, Wire, clip, compact, merge, remote_ref
+from layers_map.nwb import codes, copies, electrodes, events, subject
+from layers_map.nwb.ancestry import kinds
+from layers_map.nwb.container import Container
+from layers_map.nwb.devices import device_info, device_of, is_device
+from layers_map.nwb.document import (
+    ELECTRODES,
+    SUBJECT,
+    Document,
+    as_features,
+    is_a,
+    join,
+    leaf,
+    parent,
+    partition,
+    resolve,
+    unescape,
+)
+from layers_map.nwb.names import FileKeys, is_store, participant_uri
+from layers_map.nwb.sampling import sampling_of
+from layers_map.nwb.screening import Screen, renamed
+from layers_map.nwb.series import Series, medium_of, nature
+from layers_map.nwb.session import session_fields, take_session_part
+from layers_map.nwb.subject import Subject
+from layers_map.nwb.walker import is_series, read_document
+from layers_map.sources.tree import Tree
+
+NAMING_KEYS = ("identifier", "session_description", "general/session_id")
+
+
+class Entry(NamedTuple):
+    """One file to import."""
+
+    path: str  # in the tree
+    name: str  # its published path
+    standing: Standing
+    subject: Subject | None
+
+
+class Table(NamedTuple):
+    layout: events.Layout
+    writer: EventsWriter
+    columns: dict[str, Column]
+    hidden: list[Hidden]
+
+
+def find_series(container: Container, document: Document) -> list[Series]:
+    found = []
+    for path, value in document.items():
+        if value == {} and is_series(document, path):
+            sampling = sampling_of(container, document, path)
+            rows = electrodes.region(document, path)
+            fits = rows and sampling.width in (None, len(rows))
+            found.append(Series(path, kinds(document, path), sampling, rows if fits else None))
+    return found
+
+
+def pin_source(tree: Tree, path: str) -> Wire:
+    """A store is pinned as a whole: its chunks are too many to name."""
+    inside = tree.walk(path, hidden=True) if is_store(tree, path) else [path]
+    return pin_files(tree, path, [name for name in inside if not name.startswith(".git")])[0]
+
+
+class Importer:
+    """Reads all of a file first, so that a damaged one leaves no record."""
+
+    def __init__(self, shard: Shard, tree: Tree, entry: Entry, container: Container) -> None:
+        self.shard, self.tree, self.entry, self.name = shard, tree, entry, entry.name
+        self.keys, self.guarded = FileKeys(shard.keys, entry.name), entry.standing.guarded
+        who = entry.subject
+        self.screen = (
+            who.screen(shard.job.policy) if who else Screen(shard.job.policy, self.guarded, False)
+        )
+        self.people = [participant_uri(shard.keys, entry.standing.participant_id)] if who else []
+        document = read_document(container)
+        self._rename(document)
+        self.series = find_series(container, document)
+        self._note_links(document)
+        self.sensors = self._take_sensors(document)
+        self.tables = dict(self._take_tables(document))
+        for path, value in document.items():
+            if is_a(value, "shape") and all(value["shape"]):
+                self._note_array(document, path)
+        halves = partition(document, [SUBJECT])
+        self.own_subject = halves[SUBJECT]
+        self.document, self.hidden = self.screen.split(halves[""])
+        self.pins = pin_source(tree, entry.path)
+        if entry.path and entry.path != entry.name:
+            self.pins.pop("externalUri", None)  # it holds the label that was replaced
+
+    def _rename(self, document: Document) -> None:
+        who = self.entry.subject
+        if who and who.source_id != who.standing.participant_id:
+            old, new = label_of(who.source_id), label_of(who.standing.participant_id)
+            for key, value in document.items():
+                # A label as short as "1" is the participant's only where it names the session.
+                is_naming = len(old) > 3 or key in NAMING_KEYS
+                if isinstance(value, str) and is_naming and not key.startswith(SUBJECT):
+                    document[key] = renamed(value, old, new)
+
+    def _note_links(self, document: Document) -> None:
+        for path, value in document.items():
+            if is_a(value, "link") and resolve(document, path) is None:
+                self.shard.findings.add(codes.LINK_NOT_FOLLOWED, f"{self.name}:/{path}")
+        for series in self.series:
+            if series.has_signal and not series.rows and f"{series.path}/electrodes" in document:
+                self.shard.findings.add(codes.BAD_REGION, f"{self.name}:/{series.path}")
+
+    def _note_array(self, document: Document, path: str) -> None:
+        """Samples are counted. Every other object is listed, a table once."""
+        holder = parent(path)
+        if is_series(document, holder):
+            detail = f"the {leaf(path)} of a series"
+        else:
+            detail = f"/{unescape(holder if f'{holder}@colnames' in document else path)}"
+        self.shard.findings.add(codes.STAYED, f"{self.name}:/{unescape(path)}", detail)
+
+    def _take_sensors(self, document: Document) -> electrodes.Electrodes:
+        regions = [series.rows for series in self.series if series.rows and series.has_signal]
+        if not regions:
+            if document.get(f"{ELECTRODES}/id"):
+                self.shard.findings.add(codes.NO_SENSORS, self.name)
+            return electrodes.Electrodes([], None, [])
+        found = electrodes.take_sensors(
+            self.shard, document, self.name, regions, guarded=self.guarded
+        )
+        is_odd = electrodes.is_implausible(found.sensors, is_animal=self.screen.is_animal)
+        if is_odd and not self.shard.job.settings.nwb.electrode_unit:
+            self.shard.findings.add(codes.IMPLAUSIBLE_POSITIONS, self.name)
+        return found
+
+    def _take_tables(self, document: Document) -> Iterator[tuple[str, Table]]:
+        for path in [path for path, value in document.items() if value == {}]:
+            if layout := events.layout_of(document, path):
+                columns, uneven = events.take_events(document, path, layout)
+                if uneven:
+                    self.shard.findings.add(
+                        codes.BROKEN_TABLE, f"{self.name}:/{path}", count=uneven
+                    )
+                writer = EventsWriter(self.shard, f"{self.name}:/{unescape(path)}")
+                yield path, Table(layout, writer, *writer.screen(columns, guarded=self.guarded))
+
+    def write(self) -> None:
+        document = self.document
+        self.series = [series for series in self.series if series.path in document]
+        tables = {path: table for path, table in self.tables.items() if path in document}
+        devices = [path for path, v in document.items() if v == {} and is_device(document, path)]
+        devices = [path for path in devices if leaf(path) != "models"]
+        uris = {series.path: self.keys.medium(series.path) for series in self.series}
+        parts = partition(document, [*uris, *tables, *devices])
+        self.devices = {path: device_info(document, path, parts[path]) for path in devices}
+        self.spare = set(range(len(self.sensors.sensors)))
+        self.spare -= {row for s in self.series if s.has_signal for row in s.rows or ()}
+        own = take_session_part(parts[""])
+        streams = [self._add_file(parts[""])]
+        streams += [self._add_series(series, parts[series.path]) for series in self.series]
+        self._add_session(own, streams)
+        for path, table in tables.items():
+            form = events.event_format(document, path, table.layout, uris)
+            features = self._origin(path) | ({} if path in uris else as_features(parts[path]))
+            clock = Clock({"sessionRef": self.keys.session})
+            media = [uris[path]] if path in uris else None
+            table.writer.write(table.columns, Encoder(form), clock, features, mediaRefs=media)
+            self.shard.withhold(table.writer.expression, self.name, table.hidden)
+
+    def _origin(self, inner: str) -> dict[str, str]:
+        return {PATH: self.name} | ({OBJECT: f"/{unescape(inner)}"} if inner else {})
+
+    def _add_medium(self, inner: str, fields: Wire, features: dict[str, str]) -> Wire:
+        """Write a medium, and return its stream."""
+        uri, session, stream = self.keys.medium(inner), self.keys.session, self.keys.stream(inner)
+        offset = fields.get("sync", {}).get("offsetNanos")
+        shared = self.pins | compact(
+            mimeType="application/x-hdf5"
+            if "custom" not in self.pins.get("contentDigest", {}).values()
+            else None,
+            parentMediaRef=self.keys.medium() if inner else None,
+            sessionRef=session,
+            stream=remote_ref(session, stream),
+            sync=None if offset is None else {"sessionRef": session},
+            participantRefs=self.people,
+            access=self.entry.standing.access,
+        )
+        record = with_features(merge(fields, shared), self._origin(inner) | features)
+        self.shard.add(uri, MEDIA, record)
+        return compact(
+            uuid={"value": stream},
+            streamId=clip(leaf(inner), 64) or None,
+            mediaRef=uri,
+            participantRef=self.people[0] if self.people else None,
+            offsetNanos=offset,
+        )
+
+    def _add_file(self, rest: Document) -> Wire:
+        unit = self.shard.job.settings.nwb.electrode_unit
+        features = {electrodes.UNIT_FEATURE: unit} if unit and self.sensors.sensors else {}
+        fields = {"kind": "custom", "title": clip(self.name.rpartition("/")[2], 1024)}
+        self.shard.withhold(self.keys.medium(), self.name, self.sensors.hidden)
+        return self._add_medium("", fields, features | as_features(rest))
+
+    def _add_series(self, series: Series, part: Document) -> Wire:
+        document, sensors = self.document, self.sensors.sensors
+        fields, residue, marks = medium_of(self.shard, self.name, document, series, part, sensors)
+        holders = [series.path]
+        if series.rows and series.has_signal:
+            rows = [*dict.fromkeys(series.rows), *sorted(self.spare)]  # the first takes the unused
+            self.spare = set()
+            own = [sensors[row] for row in rows]
+            fields["signal"] |= compact(sensors=own, coordinateSystem=self.sensors.frame)
+            groups = {electrodes.group_path(sensors[row]) for row in series.rows}
+            holders = [group or "" for group in groups]
+        used = {device_of(document, holder) for holder in holders}
+        if "signal" in fields and len(used) == 1 and (device := self.devices.get(used.pop() or "")):
+            fields["signal"]["device"] = copies.marked(device)
+        features = marks | self._external_files(part) | as_features(residue)
+        stream = self._add_medium(series.path, fields, features)
+        if "offsetNanos" in stream:
+            stream["features"] = with_features({}, {copies.MARK: str(stream["offsetNanos"])})[
+                "features"
+            ]
+        return stream | compact(streamRole=nature(document, series)[2])
+
+    def _external_files(self, part: Document) -> dict[str, str]:
+        """The pins of those of an image series' files that are in the source."""
+        names = part.get("external_file")
+        folder = posixpath.dirname(self.entry.path)
+        paths = [
+            posixpath.normpath(posixpath.join(folder, name.replace("\\", "/")))
+            for name in (names if type(names) is list else ())
+            if isinstance(name, str) and name
+        ]
+        found = [p for p in paths if posixpath.splitext(p)[1] and not p.startswith(("/", "."))]
+        found = [path for path in dict.fromkeys(found) if self.tree.exists(path)]
+        if not found or self.entry.path != self.name:
+            return {}
+        features = pin_files(self.tree, self.name, found)[1]
+        return {key: text for key, text in features.items() if key.startswith(MEMBER)}
+
+    def _add_session(self, part: Document, streams: list[Wire]) -> None:
+        who, standing = self.entry.subject, self.entry.standing
+        if who:
+            own = subject.differences(who, self.own_subject)
+            for key in ("species", "sex", "strain", "genotype"):
+                if own.get(key) is not None:
+                    self.shard.findings.add(codes.SUBJECT_DIFFERS, self.name, key)
+            public, hidden = subject.screen_part(self.screen, own)
+            # Without its withheld value, the file must not take the participant's.
+            public |= {"age": None} if any(h[1] == privacy.OLD_AGE for h in hidden) else {}
+            part |= {join("subject", key): value for key, value in public.items() if key}
+            self.hidden += hidden
+        fields, features, hidden = session_fields(self.shard, self.name, part, guarded=self.guarded)
+        fields |= compact(
+            participantRefs=self.people,
+            streams=streams,
+            devices=list(self.devices.values()),
+            consent=standing.consent,
+            access=standing.access,
+        )
+        self.shard.add(self.keys.session, SESSION, with_features(fields, features))
+        self.shard.withhold(self.keys.session, self.name, self.hidden + hidden)

@@ -1,0 +1,70 @@
+"""Which files are NWB, and the keys of the records that each gives."""
+
+from typing import NamedTuple
+
+from layers_map.bundle.keys import Keys
+from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION
+from layers_map.sources.tree import MAX_DEPTH, Tree
+
+ENDINGS = (".nwb", ".nwb.h5", ".nwb.hdf5")
+HDF5_ENDINGS = (*ENDINGS, ".h5", ".hdf5")  # a file that is named alone is given a closer look
+ZARR_MARKS = frozenset({".zgroup", "zarr.json"})
+
+
+def find_files(tree: Tree, entry: str = "") -> list[str]:
+    """The NWB files and Zarr stores of a source. The source itself, as a store, is ""."""
+    if entry:
+        return [entry]
+    if is_store(tree, ""):
+        return [""]
+    found: dict[str, None] = {}
+    for path in tree.walk():
+        if path.lower().endswith(ENDINGS):
+            found[path] = None
+        elif "session_start_time/" in path:  # the chunk of a field that every store has
+            folder = path.rpartition("session_start_time/")[0].rstrip("/")
+            if folder.count("/") < MAX_DEPTH and is_store(tree, folder):
+                found[folder] = None
+    return sorted(found)
+
+
+def is_store(tree: Tree, folder: str) -> bool:
+    if not tree.local and folder.lower().endswith(ENDINGS):  # spares a server three requests
+        return False
+    start = f"{folder}/" if folder else ""
+    is_zarr = any(tree.exists(start + mark) for mark in ZARR_MARKS)
+    return is_zarr and tree.exists(f"{start}session_start_time")
+
+
+def is_nwb(tree: Tree, entry: str) -> bool:
+    return entry.lower().endswith(HDF5_ENDINGS) if entry else bool(find_files(tree))
+
+
+def stem(path: str) -> str:
+    """A file's name without its folder and endings."""
+    name = path.rpartition("/")[2]
+    for ending in (".zarr", ".h5", ".hdf5", ".nwb"):
+        name = name[: -len(ending)] if name.lower().endswith(ending) else name
+    return name
+
+
+def participant_uri(keys: Keys, participant_id: str) -> str:
+    """`participant_id` is the published one: `subject_id`, unless the settings rename it."""
+    return keys.uri(PARTICIPANT, participant_id)
+
+
+class FileKeys(NamedTuple):
+    """The keys of one file's records. `inner` is the path of a series, or "" for the file."""
+
+    keys: Keys
+    path: str
+
+    @property
+    def session(self) -> str:
+        return self.keys.uri(SESSION, self.path)
+
+    def medium(self, inner: str = "") -> str:
+        return self.keys.uri(MEDIA, self.path, inner)
+
+    def stream(self, inner: str = "") -> str:
+        return self.keys.uuid("stream", self.path, inner)

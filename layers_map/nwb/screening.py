@@ -1,0 +1,143 @@
+"""Which of a file's values are public."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+from typing import Any
+
+from layers_map.mapping import privacy
+from layers_map.mapping.privacy import Hidden, Policy, Withheld
+from layers_map.nwb.document import (
+    START,
+    SUBJECT,
+    TIME_ZERO,
+    Document,
+    escape,
+    is_a,
+    leaf,
+    object_of,
+    parent,
+)
+
+# What the core schema defines, and so what may be public.
+GENERAL = frozenset(
+    re.split(
+        " ",
+        "data_collection experiment_description experimenter institution keywords lab notes "
+        "pharmacology protocol related_publications session_id slices source_script stimulus "
+        "surgery virus was_generated_by subject devices extracellular_ephys intracellular_ephys "
+        "optogenetics optophysiology",
+    )
+)
+SUBJECT_KEYS = frozenset(
+    re.split(" ", "age date_of_birth description genotype sex species strain subject_id weight")
+)
+STRUCTURE = frozenset({"neurodata_type", "namespace", "colnames", "nwb_version", "subject_id"})
+PEOPLE = frozenset({"scorer", "annotator", "author", "authors", "surgeon", "performer"})
+REMARKS = frozenset({"comments", "notes"})
+IDS = ("identifier", "general/session_id")
+FREE_FORM = ("analysis/", "scratch/")
+DAY = re.compile(r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
+
+
+@dataclass(frozen=True)
+class Screen:
+    policy: Policy
+    guarded: bool
+    is_animal: bool  # a subject of unknown species may be a person
+
+    def split(self, document: Document) -> tuple[Document, list[Hidden]]:
+        """The public keys, and the rest. What belongs to a withheld object goes with it."""
+        public: Document = {}
+        hidden: list[Hidden] = []
+        gone: dict[str, str] = {}
+        for key, value in document.items():
+            path = object_of(key)
+            above = gone.get(key.partition("#")[0]) or gone.get(path) or gone.get(parent(path))
+            if reason := above or self._reason(document, key, value):
+                if key.endswith("/external_file") and reason == privacy.LOCAL_PATH:
+                    public[key] = file_names(value)
+                else:
+                    gone[key] = reason
+                hidden.append(((key,), privacy.FORM if above and key != path else reason, value))
+            else:
+                public[key] = value
+        for table in dict.fromkeys(map(parent, gone)):
+            names = public.get(key := f"{table}@colnames", [])
+            if (kept := [n for n in names if f"{table}/{escape(n)}" not in gone]) != names:
+                public[key] = kept
+                hidden.append(((key,), privacy.FORM, names))
+        return public, hidden
+
+    def _reason(self, document: Document, key: str, value: Any) -> str | None:
+        path, is_attribute, attribute = key.partition("@")
+        name = attribute if is_attribute else leaf(path)
+        if "#" in key or name in STRUCTURE or key in (START, TIME_ZERO):
+            return None
+        if self.policy.is_public_key(name):
+            return None
+        if not is_attribute and f"{parent(path)}@colnames" in document and value != {}:
+            why = self.policy.column_reason(name, own_name=True, guarded=self.guarded)
+            if why or self.policy.is_public_column(name):
+                return why
+        elif reason := self._place_reason(document, key, name, value):
+            return reason
+        elif value == {} or (is_a(value, "link") and "file" not in value):
+            return None
+        elif name in REMARKS and (self.is_animal or value in ("no comments", "")):
+            name = "description"
+        text = value.get("file") if type(value) is dict else value
+        if type(text) is list and text and type(text[0]) is not str:
+            text = [item for row in text if type(row) is list for item in row if type(item) is str]
+        is_text = isinstance(text, str | list)
+        hidden = self.policy.screen({name: text if is_text else None}, guarded=self.guarded)[1]
+        reason = hidden[0][1] if hidden else None
+        if key in IDS and reason in (None, privacy.DATE):  # as public as startedAt is
+            return privacy.DATE if self.guarded and (reason or DAY.search(str(value))) else None
+        return reason
+
+    def _place_reason(self, document: Document, key: str, name: str, value: Any) -> str | None:
+        path = object_of(key)
+        if name in PEOPLE:
+            return privacy.IDENTIFYING
+        if path == SUBJECT:
+            return privacy.UNDEFINED if key != path else None
+        if parent(key) == SUBJECT and key == path:
+            if name in ("description", "genotype") and not self.is_animal:
+                return privacy.IDENTIFYING
+            return None if name in SUBJECT_KEYS else privacy.UNDEFINED
+        if parent(key) == "general" and key == path and name not in GENERAL:
+            return privacy.UNDEFINED
+        if key.startswith(FREE_FORM) and type(value) is not dict:
+            holders = (path, parent(path))
+            is_typed = any(
+                f"{own}/data" in document or f"{own}@colnames" in document for own in holders
+            )
+            return None if is_typed else privacy.UNDEFINED
+        return None
+
+
+def file_names(paths: Any) -> Any:
+    """External files without their folders."""
+    return [file_names(p) for p in paths] if type(paths) is list else PureWindowsPath(paths).name
+
+
+def restore(document: Document, withheld: Iterable[Withheld]) -> None:
+    """Put withheld keys back where their object is still there and no edit replaced them."""
+    for item in withheld:
+        key = str(item.at[0])
+        path, known = object_of(key), document.get(key)
+        if (holder := parent(path) if key == path else path) and holder not in document:
+            continue
+        if key.endswith("@colnames") and known is not None:
+            document[key] = list(dict.fromkeys([*item.value, *known]))
+        elif key not in document or (
+            leaf(key) == "external_file" and known == file_names(item.value)
+        ):
+            document[key] = item.value
+
+
+def renamed(text: str, old: str, new: str) -> str:
+    """A text with a participant's new label wherever the old one stands as a word."""
+    return re.sub(rf"(?<![^\W_]){re.escape(old)}(?![^\W_])", lambda _: new, text)

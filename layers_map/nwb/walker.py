@@ -1,0 +1,145 @@
+"""From a container to a document: checks that it is NWB 2, and reads the arrays that describe."""
+
+import re
+from math import prod
+from typing import Any
+
+from layers_map.errors import InputError
+from layers_map.nwb import legacy
+from layers_map.nwb.ancestry import CORE_NAMESPACES, ancestors, declared_parents, kinds
+from layers_map.nwb.container import IMPLIED_DTYPES, MAX_VALUE_BYTES, Container
+from layers_map.nwb.document import (
+    DTYPE,
+    ELECTRODES,
+    EXTENDS,
+    START,
+    SUBJECT,
+    TYPE,
+    VERSION,
+    Document,
+    follow,
+    is_a,
+    parent,
+    shape_of,
+)
+from layers_map.nwb.events import layout_of
+
+SCHEMAS = ("specifications", "general/specifications")
+FEW_VALUES = 64  # any array this small is a description, unless it holds samples
+MANY_VALUES = 100_000  # the most in a list that describes, such as a series' electrodes
+VALUES_PER_ROW = 1000  # a column with more, on average, holds samples
+SAMPLES = frozenset({"data", "timestamps", "control"})
+LISTS = frozenset(
+    re.split(
+        " ",
+        "id electrodes rois channel_conversion external_file nodes edges labels features "
+        "feature_units keywords experimenter related_publications file_create_date",
+    )
+)
+HEAD = frozenset({"identifier", START, "nwb_version", "general", SUBJECT})
+
+
+def read_head(container: Container) -> Document:
+    """Only what says which session this is, and whose."""
+    document = container.walk(lambda path: path in HEAD or parent(path) == SUBJECT)
+    return _described(container, document)
+
+
+def read_document(container: Container) -> Document:
+    document = container.walk(lambda path: path not in SCHEMAS)
+    _note_ancestry(container, document)
+    return _described(container, document)
+
+
+def _described(container: Container, document: Document) -> Document:
+    legacy.unwrap(document)
+    for path in [key for key, value in document.items() if is_a(value, "shape")]:
+        if _describes(document, path):
+            load(container, document, path)
+    legacy.unwrap(document)
+    _check_version(document)
+    legacy.modernise(document)
+    return document
+
+
+def load(container: Container, document: Document, path: str) -> None:
+    """Replace an array's description with its values."""
+    shape, dtype = document[path]["shape"], document[path]["dtype"]
+    if prod(shape) * 8 > MAX_VALUE_BYTES:
+        raise InputError(f"/{path} holds over {MAX_VALUE_BYTES // 8:,} values, which is the limit")
+    document[path] = container.plain(container.array(path))
+    if dtype not in IMPLIED_DTYPES or (dtype != "text" and not prod(shape)):
+        document[path + DTYPE] = dtype
+
+
+def is_series(document: Document, path: str) -> bool:
+    return "TimeSeries" in kinds(document, path)
+
+
+def _describes(document: Document, path: str) -> bool:
+    """Whether an array's values belong in records."""
+    shape, dtype = document[path]["shape"], document[path]["dtype"]
+    holder, _, name = path.rpartition("/")
+    size = prod(shape)
+    if "opaque" in str(dtype) or not shape or (not size and len(shape) > 1):
+        return False
+    if holder == ELECTRODES or layout_of(document, holder):
+        rows = shape_of(document.get(f"{holder}/id")) or shape or [0]
+        return size <= VALUES_PER_ROW * max(rows[0], 1) or name.startswith("event_times")
+    if f"{holder}@colnames" in document:
+        explains = {"MeaningsTable", "FrequencyBandsTable"}.intersection(kinds(document, holder))
+        is_read = name == "id" or explains or holder.endswith("/bands") or path[:8] == "general/"
+        return bool(is_read) and size <= MANY_VALUES
+    if name in LISTS or path == ELECTRODES:
+        return size <= MANY_VALUES
+    if is_series(document, holder) or name in SAMPLES:
+        samples = shape_of(follow(document, f"{holder}/data"))
+        if name in SAMPLES or (samples and samples[0] == shape[0] > 3):
+            return False
+    return size <= FEW_VALUES and "Image" not in "".join(kinds(document, path))
+
+
+def _check_version(document: Document) -> None:
+    version = document.get(VERSION) or document.get("nwb_version")
+    version = version or document.get("neurodata_version")
+    if isinstance(version, str) and re.match(r"(NWB-)?[01]\.", version):
+        number = version.removeprefix("NWB-")[:20]
+        raise InputError(f"it is NWB {number}, and only NWB 2 is read. Convert it to NWB 2")
+    if version is None and document.get(TYPE) != "NWBFile":
+        raise InputError("not an NWB file: it is HDF5 or Zarr without an nwb_version")
+    document[VERSION] = str(version or "2")
+
+
+def _note_ancestry(container: Container, document: Document) -> None:
+    legacy.unwrap(document)
+    foreign = []
+    for key in [key for key in document if key.endswith("@namespace")]:
+        if str(document[key]) in CORE_NAMESPACES:
+            del document[key]
+        else:
+            foreign.append(key.removesuffix("@namespace"))
+    parents = _extension_parents(container) if foreign else {}
+    for path in foreign:
+        if found := ancestors(str(document.get(path + TYPE)), parents):
+            document[path + EXTENDS] = found
+    for key in [key for key in document if key.endswith(TYPE)]:  # where no schema says so
+        path = key.removesuffix(TYPE)
+        is_timed = f"{path}/timestamps" in document or f"{path}/starting_time" in document
+        is_unknown = path + EXTENDS not in document and not is_series(document, path)
+        if f"{path}/data" in document and is_timed and is_unknown and not layout_of(document, path):
+            document[path + EXTENDS] = ["TimeSeries"]
+
+
+def _extension_parents(container: Container) -> dict[str, str]:
+    def wanted(path: str) -> bool:
+        is_core = not CORE_NAMESPACES.isdisjoint(path.split("/")[1:3])
+        return path == "general" or (path.startswith(SCHEMAS) and not is_core)
+
+    parents: dict[str, str] = {}
+    for path, value in container.walk(wanted).items():
+        schema: Any = value
+        if is_a(value, "shape") and value["shape"] == [1]:
+            schema = container.plain(container.array(path))[0]
+        if isinstance(schema, str) and path.startswith(SCHEMAS):
+            parents |= declared_parents(schema)
+    return parents
