@@ -121,6 +121,14 @@ def test_uuids_are_checked_across_the_parts_of_a_layer(records, found):
     assert "missing-part" in found()
 
 
+def test_a_repeat_is_found_among_many_parts(records, found):
+    for n in range(2, 80):
+        records[f"{uri('layer')}~part{n}"] = records["layer"] | {"annotations": [event(f"e{n}")]}
+    assert found() == set()
+    records["layer"]["annotations"].append(event("e77"))
+    assert found() == {"repeated-uuid"}
+
+
 def test_repeats(records, found):
     records["medium"]["signal"]["channels"] *= 2
     records[uri("participant")] = records["participant"]

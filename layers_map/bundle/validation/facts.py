@@ -1,6 +1,7 @@
 """One record by itself: its own problems, and the facts that other records are checked against."""
 
 import re
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -27,6 +28,7 @@ ENDS = {
     "span": (("byteStart", "byteEnd"), ("charStart", "charEnd")),
     "temporalSpan": (("start", "ending"), ("startNanos", "endingNanos")),
 }
+HASH_PROBE = "probe"  # tells whether two processes hash alike: only forked ones do
 Reference = tuple[str, str | None, str | None]  # field, record (None: its own), uuid
 
 
@@ -37,6 +39,7 @@ class Facts:
     private: bool
     nsid: str = ""  # empty for a record that could not be checked
     uuids: bytes = b"[]"  # JSON: millions are held, and few are looked at again
+    hashes: bytes = b""  # of HASH_PROBE, then of each of a layer's uuids
     references: list[Reference] = field(default_factory=list)
     annotations: int = 0
     part_count: str | None = None
@@ -144,6 +147,8 @@ def _examine(entry: Entry, rules: Rules, findings: Findings) -> Facts:
     if len(own) < len(walk.uuids):
         findings.add(codes.REPEATED_UUID, place, count=len(walk.uuids) - len(own))
     facts.uuids = orjson.dumps(walk.uuids if len(own) == len(walk.uuids) else list(own))
+    if facts.annotations:
+        facts.hashes = array("q", map(hash, (HASH_PROBE, *own))).tobytes()
     facts.references = sorted((r for r in walk.references if r[1] or r[2] not in own), key=str)
     return facts
 

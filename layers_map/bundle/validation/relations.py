@@ -16,6 +16,7 @@ from layers_map.mapping import wire
 from layers_map.mapping.consent import is_withdrawn, needs_gate
 from layers_map.schema.lexicon import record_types
 
+MANY_PARTS = 50
 TARGETS = {
     **dict.fromkeys(("participantRef", "participantRefs"), wire.PARTICIPANT),
     **dict.fromkeys(("mediaRef", "mediaRefs", "parentMediaRef"), wire.MEDIA),
@@ -45,6 +46,17 @@ def clocks_of(records: Iterable[Facts]) -> Clocks:
 
 def _dataset(uri: str) -> tuple[str, str]:
     return did_of(uri), key_of(head_uri(uri)).partition(".")[0]
+
+
+def _may_repeat(parts: list[Facts]) -> bool:
+    """False if the hashes of a long layer's uuids prove them distinct, which is the quick way."""
+    probes = {part.hashes[:8] for part in parts}
+    if len(parts) < MANY_PARTS or len(probes) > 1 or b"" in probes:
+        return True
+    import numpy as np
+
+    hashes = np.sort(np.frombuffer(b"".join(part.hashes[8:] for part in parts), np.int64))
+    return bool((hashes[1:] == hashes[:-1]).any())
 
 
 class Relations:
@@ -92,7 +104,7 @@ class Relations:
         if not all(numbered) or stated not in (None, str(len(parts))):
             self.findings.add(codes.MISSING_PART, parts[0].place)
         # A session's continuations repeat a stream, because a session must have one.
-        if len(parts) > 1 and parts[0].nsid != wire.SESSION:
+        if len(parts) > 1 and parts[0].nsid != wire.SESSION and _may_repeat(parts):
             seen: set[str] = set()
             for part in parts:
                 own, before = orjson.loads(part.uuids), len(seen)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from math import inf
+from math import ceil, inf
 from typing import Any, NamedTuple
 
 from layers_map.bundle.validation import codes
@@ -11,6 +11,7 @@ from layers_map.findings import Code
 from layers_map.mapping.units import NANOS, NUMBER
 
 MILLISECOND = 10**6
+ENDLESS = 2**80  # not infinity: integers compare with integers much faster
 RATE_FEATURES = ("SamplingFrequency", "rate", "sampleRate", "sample_rate")
 FLOAT32_ERROR = 1e-7  # relative: NWB may store a rate so
 
@@ -18,12 +19,19 @@ FLOAT32_ERROR = 1e-7  # relative: NWB may store a rate so
 class Timeline(NamedTuple):
     """A recording, seen from one clock. The defaults admit every anchor."""
 
-    first: float = -inf  # nanoseconds
-    last: float = inf
-    sample_count: float = inf
+    first: int = -ENDLESS  # nanoseconds
+    last: int = ENDLESS
+    sample_count: int = ENDLESS
     rate: float = 0.0  # samples a nanosecond; 0 where samples do not follow from the time
     rate_error: float = 0.0
     zero: int = 0  # the time of sample 0
+
+    def disagrees(self, nanos: int | None, sample: int | None) -> bool:
+        """Producers round a time to a sample up or down, hence one sample of slack."""
+        if nanos is None or sample is None or not self.rate:
+            return False
+        elapsed = nanos - self.zero
+        return abs(elapsed * self.rate - sample) > 1.001 + abs(elapsed) * self.rate_error
 
 
 UNKNOWN = Timeline()
@@ -49,7 +57,7 @@ def of_medium(medium: Any) -> Timeline:
     hertz, error = _rate(medium)
     count = getattr(signal or medium.audio, "numberOfSamples", None)
     if signal and signal.recordingType in ("discontinuous", "epoched"):
-        return Timeline(0, inf, count or inf)
+        return Timeline(0, ENDLESS, count or ENDLESS)
     lengths = [
         medium.durationNanos,
         medium.durationMs and (medium.durationMs + 1) * MILLISECOND,
@@ -58,8 +66,8 @@ def of_medium(medium: Any) -> Timeline:
         volume and (volume.volumeCount or 0) * (volume.repetitionTimeNanos or 0),
     ]
     # Sources count a duration to the last sample or past it.
-    last = max(filter(None, lengths), default=inf) + (NANOS / hertz if hertz > 0 else 0)
-    return Timeline(0, last, count or inf, hertz / NANOS, error / NANOS)
+    last = max(filter(None, lengths), default=ENDLESS) + (NANOS / hertz if hertz > 0 else 0)
+    return Timeline(0, ceil(last), count or ENDLESS, hertz / NANOS, error / NANOS)
 
 
 @dataclass
@@ -114,37 +122,39 @@ class SpanProblems:
         self.check_times(index, start, end, line)
 
     def check_signal(self, spans: Iterable[tuple[int, Any]], line: Timeline) -> None:
-        """This loop runs for every event, so it calls nothing unless there is a problem."""
-        first, last, sample_count, rate, error, zero = line
+        """The first test is a short one that nearly every event passes."""
+        first, last, _, rate, _, zero = line
+        low, high = zero * rate - 1, zero * rate + 1
         for index, span in spans:
-            start, end, sample, after = (
-                span.startNanos,
-                span.endingNanos,
-                span.startSample,
-                span.endSample,
-            )
-            if start is not None:
-                if end is not None and end < start:
-                    self.add(index, codes.END_BEFORE_START, "endingNanos")
-                elif not first <= start <= last or (end is not None and end > last):
-                    self.check_times(index, start, start if end is None else end, line)
-            if sample is not None:
-                if after is not None and after < sample:
-                    self.add(index, codes.END_BEFORE_START, "endSample")
-                elif start is None:
-                    own = Timeline(0 if first > -inf else first, sample_count)
-                    self.check_times(index, sample, after or sample, own)
-                # Producers round a time to a sample up or down, hence one sample of slack.
-                elif rate and (
-                    abs((start - zero) * rate - sample) > 1.001 + abs(start - zero) * error
-                    or (
-                        end is not None
-                        and after is not None
-                        and abs((end - zero) * rate - after) > 1.001 + abs(end - zero) * error
-                    )
-                ):
-                    self.add(index, codes.SAMPLES_DISAGREE)
-            if (volume := span.volumeIndexEnd) is not None and volume < (
-                span.volumeIndexStart or 0
+            start, end, sample = span.startNanos, span.endingNanos, span.startSample
+            after = span.endSample
+            if (
+                start is None
+                or not first <= start <= (start if end is None else end) <= last
+                or (sample is not None and rate and not low < start * rate - sample < high)
+                or (after is not None and sample is not None and after < sample)
+                or (rate and after is not None and not low < (end or 0) * rate - after < high)
+                or span.volumeIndexEnd is not None
             ):
-                self.add(index, codes.END_BEFORE_START, "volumeIndexEnd")
+                self._check_closely(index, span, line)
+
+    def _check_closely(self, index: int, span: Any, line: Timeline) -> None:
+        start, sample = span.startNanos, span.startSample
+        ends = {
+            "endingNanos": (start, span.endingNanos),
+            "endSample": (sample, span.endSample),
+            "volumeIndexEnd": (span.volumeIndexStart, span.volumeIndexEnd),
+        }
+        for name, pair in ends.items():
+            if None not in pair and pair[1] < pair[0]:
+                self.add(index, codes.END_BEFORE_START, name)
+                return
+        if start is not None:
+            self.check_times(
+                index, start, start if span.endingNanos is None else span.endingNanos, line
+            )
+        elif sample is not None:
+            in_samples = Timeline(0 if line.first > -ENDLESS else -ENDLESS, line.sample_count)
+            self.check_times(index, sample, span.endSample or sample, in_samples)
+        if line.disagrees(start, sample) or line.disagrees(span.endingNanos, span.endSample):
+            self.add(index, codes.SAMPLES_DISAGREE)
