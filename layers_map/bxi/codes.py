@@ -38,6 +38,12 @@ NO_RATE = Code(
     "Neither the metadata nor the samples give a sampling rate, so the signal is not described",
     "Set sampleRate in the recording's metadata.",
 )
+UNKNOWN_UNIT = Code(
+    "bxi-unknown-unit",
+    "warning",
+    "A channel's unit is not known, so its samples are never scaled",
+    "If it is a voltage, write uV, mV or V in the metadata.",
+)
 GAPS = Code(
     "bxi-gaps",
     "warning",

@@ -99,5 +99,6 @@ def _numbers(key: str, cells: Sequence[str | None]) -> NDArray[Any]:
         try:
             values[row] = float((text or ("" if key == TIME else "nan")).replace("−", "-"))
         except ValueError:
-            raise InputError(f"{key} is not a number in row {row + 1}") from None
+            cause = f"{text!r:.30}, which is no plain number," if text else "empty"
+            raise InputError(f"{key} is {cause} in row {row + 1}") from None
     return values

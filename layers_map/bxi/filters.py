@@ -35,7 +35,7 @@ def _described(value: Any) -> Iterator[dict[str, Any]]:
     elif isinstance(value, dict) and "type" in value:
         yield value
     elif isinstance(value, dict) and value.get("enabled") is not False:
-        for kind, own in value.items():
+        for kind, own in sorted(value.items()):
             is_band = TYPE.forward(kind) in ("bandpass", "bandstop")
             if is_band and isinstance(own, list) and len(own) == 2:
                 own = {"low": own[0], "high": own[1]}

@@ -5,11 +5,11 @@ from typing import Any
 
 from layers_map.bundle.store import Store
 from layers_map.bxi import codes, markers, rules
-from layers_map.bxi.marker_layer import LABEL_SET, name_check
+from layers_map.bxi.marker_layer import LABEL_SET, name_check, to_cell
 from layers_map.bxi.markers import Marker, whole
 from layers_map.bxi.nesting import under
 from layers_map.findings import Findings
-from layers_map.mapping.features import features_of, from_text, to_text
+from layers_map.mapping.features import features_of, from_text
 from layers_map.mapping.privacy import FORM, Withheld, restore
 from layers_map.mapping.units import fraction
 from layers_map.mapping.wire import Wire, compact, ref_uuid
@@ -49,7 +49,7 @@ class Legend:
 
 def _look(described: dict[str, Any]) -> tuple[str | None, ...]:
     values = map(described.get, DESCRIBING)
-    return tuple(v if v is None or isinstance(v, str) else to_text(v) for v in values)
+    return tuple(None if value is None else to_cell(value) for value in values)
 
 
 class MarkerExport:
@@ -99,7 +99,8 @@ class MarkerExport:
             if is_gap_layer(layer):
                 continue  # the timestamps hold them
             is_own = rules.SIDECAR in self._features and layer.get("labelSet") == LABEL_SET
-            withheld = [w for w in self._store.withheld.of(layer["expression"]) if _is_column(w)]
+            private = self._store.withheld.of(layer["expression"]) if is_own else []
+            withheld = list(filter(_is_column, private))
             events = list(index.events(uri, self._uri, self._medium, rate))
             if is_own:
                 used = (whole(event.annotation.get("value")) for event in events)

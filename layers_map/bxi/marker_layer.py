@@ -38,6 +38,11 @@ def name_check(name: Any) -> int:
     return crc32(str(name).encode(errors="replace"))
 
 
+def to_cell(value: Any) -> str:
+    """A definition's value as a marker repeats it. Half a surrogate pair is no text."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else to_text(value)
+
+
 class MarkerMapper:
     def __init__(self, shard: Shard, recording: Recording, medium: str, *, guarded: bool) -> None:
         self._shard, self._recording, self._medium = shard, recording, medium
@@ -93,7 +98,7 @@ class MarkerMapper:
         }
         for key in ("name", *rules.LOOKS):
             texts: dict[int | None, str] = {
-                code: own[key] if isinstance(own[key], str) else to_text(own[key])
+                code: to_cell(own[key])
                 for code, own in found.definitions.items()
                 if own.get(key) is not None
             }
@@ -103,7 +108,7 @@ class MarkerMapper:
         payloads, secret = self._payloads(listed, row_id)
         self._shard.withhold(writer.expression, path, hidden + secret)
         moments = (t * 1000 for m in listed for t in (m.time, m.time + (m.duration or 0)))
-        clock = timing.clock(self._medium, (round(t) for t in moments if abs(t) < 2**53))
+        clock = timing.clock(self._medium, (round(t) for t in moments if abs(round(t)) <= 2**53))
         encoder = Encoder(rules.MARKER_FORMAT)
         writer.write(public | payloads, encoder, clock, {PATH: path}, labelSet=LABEL_SET)
         return writer.layer

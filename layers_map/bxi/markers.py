@@ -92,7 +92,7 @@ def decode(document: Any) -> Markers:
     for at, (code, step) in enumerate(zip(ids, map(_number, steps), strict=False)):
         if step is not None:
             time = time + step if type(time) is type(step) is int else EXACT.add(time, step)
-        if step is None or abs(time) > MAX_MICROS:
+        if step is None or not -MAX_MICROS <= time <= MAX_MICROS:
             cause = "is not a number" if step is None else "leads over 104 days from the start"
             problems.append(f"seq.dt[{at}] {cause}, so no marker from there on has a time")
             break

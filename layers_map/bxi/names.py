@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from posixpath import join
+from posixpath import basename, join
 
 from layers_map.errors import InputError
 from layers_map.sources.tree import Tree
@@ -23,6 +23,8 @@ def segment_name(number: int) -> str:
 
 def _holds_recording(tree: Tree, folder: str, files: list[str]) -> bool:
     if any(map(SEGMENT.fullmatch, files)) or {METADATA, SEGMENTS} <= set(files):
+        return True
+    if META in files and any((basename(folder) or tree.name) + end in files for end in EXPORTED):
         return True
     for name in {METADATA, META}.intersection(files):  # names that many other programs use too
         with suppress(InputError):

@@ -89,11 +89,11 @@ class Recording:
 
     def channels(self, width: int | None = None) -> list[dict[str, Any]]:
         """Each channel, with the label and the unit that BXI Studio falls back to."""
-        listed = self.metadata.get("channels") or []
+        listed: list[dict[str, Any]] = self.metadata.get("channels") or []
         count = width or min(whole(self.metadata.get("numChannels")) or 0, MAX_CHANNELS)
         return [
             own | {key: value for key, value in defaults(at).items() if not _text(own.get(key))}
-            for at, own in enumerate([*listed, *[{}] * (count - len(listed))])
+            for at, own in enumerate(listed + [{}] * (count - len(listed)))
         ]
 
     def marker_block(self) -> tuple[str, Any]:

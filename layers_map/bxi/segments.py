@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -46,7 +47,8 @@ def _opened(tree: Tree, path: str) -> Iterator[Any]:
 
 
 def _is_numbers(kind: Any) -> bool:
-    inner = getattr(kind, "value_type", pa.null())
+    is_list = kind is not None and (pa.types.is_list(kind) or pa.types.is_large_list(kind))
+    inner = kind.value_type if is_list else pa.null()
     return bool(pa.types.is_floating(inner) or pa.types.is_integer(inner))
 
 
@@ -65,7 +67,9 @@ def describe(tree: Tree, path: str) -> Segment:
 
 def _flat(lists: Any) -> NDArray[Any]:
     """A column's values end to end, a missing one as NaN."""
-    offsets = np.frombuffer(lists.buffers()[1], "i8" if "large" in str(lists.type)[:5] else "i4")
+    offsets = np.frombuffer(
+        lists.buffers()[1], "i8" if pa.types.is_large_list(lists.type) else "i4"
+    )
     start, end = offsets[lists.offset], offsets[lists.offset + len(lists)]
     values = lists.values[start:end]
     if values.null_count or values.type != pa.float64():
@@ -76,8 +80,11 @@ def _flat(lists: Any) -> NDArray[Any]:
 
 def _read(tree: Tree, segment: Segment, names: list[str]) -> Iterator[list[NDArray[Any]]]:
     rows = block_rows(len(names)) * segment.batches // max(1, segment.samples)
-    with _opened(tree, segment.path) as file:
-        for batch in file.iter_batches(max(1, rows), columns=names):
+    with _opened(tree, segment.path) as file, ThreadPoolExecutor(1) as ahead:
+        batches = file.iter_batches(max(1, rows), columns=names)
+        coming = ahead.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = ahead.submit(next, batches, None)  # decoded while the caller works on this one
             yield [_flat(batch.column(name)) for name in names]
 
 
@@ -92,7 +99,9 @@ def blocks(tree: Tree, segments: Sequence[Segment]) -> Iterator[NDArray[Any]]:
             if len(set(map(len, columns))) > 1:
                 raise InputError(f"{segment.path}: its channels differ in their number of samples")
             left -= len(columns[0])
-            yield np.stack(columns).T
+            # Arrow's pool reuses memory, where numpy would fault in fresh pages for each block.
+            block = np.frombuffer(pa.allocate_buffer(columns[0].nbytes * len(columns)))
+            yield np.concatenate(columns, out=block).reshape(len(columns), -1).T
         if left:
             raise InputError(f"{segment.path}: it has not one timestamp for each sample")
 

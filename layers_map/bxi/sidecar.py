@@ -14,6 +14,7 @@ from layers_map.bxi.nesting import placed, under
 from layers_map.bxi.recording import Data, Recording, defaults
 from layers_map.bxi.timing import MAX_RELATIVE_START, Timing
 from layers_map.mapping import privacy
+from layers_map.mapping.conversions import given
 from layers_map.mapping.features import (
     features_of,
     from_text,
@@ -24,7 +25,8 @@ from layers_map.mapping.features import (
 )
 from layers_map.mapping.moments import PRECISION_FEATURE, parse_moment, session_start, started_at
 from layers_map.mapping.privacy import Hidden, restore
-from layers_map.mapping.wire import Wire, merge
+from layers_map.mapping.wire import Wire, clip, merge
+from layers_map.signals.samples import channel_in
 
 FREE = "metadata"
 START = "startedAt"
@@ -81,6 +83,8 @@ class SidecarMapper:
         for key in found.keys() & public.keys():
             detail = f"{key} is {public[key]!r:.20}, and the samples give {found[key]}"
             self._shard.findings.add(codes.DISAGREES, self._path, detail)
+        if not given(public.get("recordingId")):
+            found["recordingId"] = clip(self._recording.id, 128)
         fields, residue = rules.METADATA_RULES.forward(public | found)
         if timing.rate and (timing.rate * 1000).denominator > 1:
             self._shard.findings.add(shared_codes.ROUNDED, self._path, "sampleRate")
@@ -125,8 +129,8 @@ class SidecarMapper:
         uuids = self._shard.keys.uuids(f"{name} channel", [own["label"] for own in complete])
         channels = []
         for at, (uuid, own) in enumerate(zip(uuids, complete, strict=True)):
-            given = listed[at] if at < len(listed) else {"id": at} | own
-            public, hidden = self._policy.screen(given, lambda k, _: k in ("id", "label", "unit"))
+            entry = listed[at] if at < len(listed) else {"id": at} | own
+            public, hidden = self._policy.screen(entry, lambda k, _: k in ("id", "label", "unit"))
             self._withhold(hidden, "channels", uuid)
             usable = {key: own[key] for key in ("label", "unit") if public.get(key) == own[key]}
             fields, residue = rules.CHANNEL_RULES.forward(public | defaults(at) | usable)
@@ -138,6 +142,10 @@ class SidecarMapper:
                 }
             if type(residue.get("id")) is int and residue["id"] == at:
                 del residue["id"]
+            if fields.get("unit") == "custom" and channel_in("", own["unit"]).unit != "V":
+                self._shard.findings.add(
+                    codes.UNKNOWN_UNIT, self._path, f"{public.get('unit')!r:.20}"
+                )
             fields = {"uuid": {"value": uuid}, **fields, "type": _channel_type(fields, modality)}
             channels.append(with_features(fields, prefixed("", residue)))
         if len(listed) < len(complete):
@@ -225,10 +233,10 @@ def to_sidecar(store: Store, uri: str, medium: Wire, session: Wire) -> dict[str,
     }
     residue |= {FREE: free} if (free := unprefixed(rules.FREE_PREFIX, features)) else {}
     document = restore(residue, store.withheld.of(uri, features[rules.SIDECAR]))
-    if start := _start_text(session, earlier := document.pop(START, None)):
+    if start := _start_text(session, earlier := document.get(START)):
         document[START] = start
-    elif earlier is not None and not (isinstance(earlier, str) and parse_moment(earlier)):
-        document[START] = earlier
+    elif isinstance(earlier, str) and parse_moment(earlier):
+        del document[START]
     if "signal" in medium:
         document = _from_signal(store, uri, medium | {"session": session}, document, features)
     if listing := to_listing(store, uri, features, basename(features[rules.SIDECAR])):

@@ -81,7 +81,7 @@ class Writer:
         if block and place != MARKERS:
             document |= {"markers": block} if place else block
         # A crashed recording had no metadata, and has none again unless it was edited.
-        self._json(folder, name, None if document.keys() <= {"recordingId"} else document)
+        self._json(folder, name, document or None)
         self._json(folder, SEGMENTS, to_listing(self._store, uri, features, SEGMENTS))
         self._json(folder, MARKERS, block if place == MARKERS else None)
 

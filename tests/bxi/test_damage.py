@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -160,7 +161,8 @@ def fuzz_recording(folder, seed):
             json.dumps(mutated(document, rng) if name == damaged else document)
         )
     found = Imported(folder)
-    export_store(found.store, "bxi", folder.with_name("out"), overwrite=True)
+    export_store(found.store, "bxi", folder.with_name("out"))
+    shutil.rmtree(folder.with_name("out"))
     return found
 
 
