@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from layers_map.api.bundle import Bundle as Bundle
     from layers_map.api.bundle import read as read
     from layers_map.api.importing import import_dataset as import_dataset
+    from layers_map.api.publishing import publish as publish
+    from layers_map.api.publishing import pull as pull
+    from layers_map.api.publishing import unpublish as unpublish
+    from layers_map.api.validating import validate as validate
     from layers_map.bids.example import write_example as write_example
     from layers_map.settings import Settings as Settings
 
@@ -18,7 +22,11 @@ _HOMES = {
     "Bundle": "api.bundle",
     "Settings": "settings",
     "import_dataset": "api.importing",
+    "publish": "api.publishing",
+    "pull": "api.publishing",
     "read": "api.bundle",
+    "unpublish": "api.publishing",
+    "validate": "api.validating",
     "write_example": "bids.example",
 }
 __all__ = ["InputError", "LayersMapError", "NotFoundError", "OutputError", "__version__"]

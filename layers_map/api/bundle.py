@@ -84,6 +84,12 @@ class Bundle:
         """Every value that stays in `private/`, with its file and the reason."""
         return (item for item in self.store.withheld if item.reason != FORM)
 
+    def validate(self) -> Findings:
+        """What is wrong with the records as they are now, edits included."""
+        from layers_map.bundle.validation import validate_store
+
+        return validate_store(self.store, self.settings)
+
     def save(self, path: str | Path | None = None, *, overwrite: bool = False) -> None:
         """Write the bundle with its edits: to `path`, or back to where it was opened."""
         store = self.store

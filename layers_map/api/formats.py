@@ -33,7 +33,10 @@ class Format(NamedTuple):
 # In the order in which they are tried.
 FORMATS = {
     "bids": Format(
-        "bids.names:is_dataset", "bids.reader:read", "bids.writer:write", "bids.compare:differences"
+        "bids.names:is_dataset",
+        "api.formats:read_bids",
+        "bids.writer:write",
+        "bids.compare:differences",
     ),
     "bxi": Format(
         "bxi.names:is_recording", "bxi.reader:read", "bxi.writer:write", "bxi.compare:differences"
@@ -72,3 +75,12 @@ def detect(source: Source) -> str:
         f"{source.location}: not a BIDS dataset (no dataset_description.json or sub-* folder), "
         "an NWB file, a dandiset, a BXI recording or a signal file"
     )
+
+
+def read_bids(tree: Tree, entry: str, job: Any) -> Any:
+    """BIDS, with the NWB reader lent to it for data files in that format."""
+    return function("bids.reader:read")(tree, entry, job, {".nwb": _nwb_header})
+
+
+def _nwb_header(tree: Tree, path: str) -> Any:
+    return function("nwb.header:read_header")(tree, path)

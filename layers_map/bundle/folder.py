@@ -53,7 +53,7 @@ def _write_json(folder: Path, name: str, value: Any) -> None:
     path.write_text(json.dumps(value, indent=2) + "\n", encoding="ascii")
 
 
-def finish(job: Job, tally: Tally) -> None:
+def finish(job: Job, tally: Tally, *, did: str | None = None) -> None:
     """Write the collections with their contents, then the manifest and the findings."""
     for uri, collection in tally.collections.items():
         with Shard(job, Keys.of_collection(uri), "collection", None) as shard:
@@ -66,7 +66,7 @@ def finish(job: Job, tally: Tally) -> None:
     if tally.homes:
         for path in job.folder.glob("**/records/*.jsonl"):
             _relocate_in(path, tally.homes)
-    did = did_of(next(iter(tally.collections), f"at://{PLACEHOLDER_DID}"))
+    did = did or did_of(next(iter(tally.collections), f"at://{PLACEHOLDER_DID}"))
     manifest = {"format": BUNDLE_FORMAT, "layers": LAYERS_RELEASE, "did": did}
     _write_json(job.folder, MANIFEST, manifest | {"tool": VERSION, "counts": tally.counts()})
     _write_json(job.folder, FINDINGS, tally.findings.to_json())

@@ -6,6 +6,7 @@ from typing import Any
 
 from layers_map.bundle.keys import head_uri
 from layers_map.findings import Findings
+from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import LAYER, MEDIA, PARTICIPANT, SESSION, Wire, compact
 
 Bucket = tuple[str, str, str | None, str | None, str]  # collection, NSID, kind, modality, unit
@@ -18,14 +19,16 @@ MODALITIES = {
     "perfusion": "fmri",
     "anatomical-t1": "structural-mri",
     "anatomical-t2": "structural-mri",
-    "anatomical": "structural-mri",
-    **dict.fromkeys(("fieldmap", "mask", "statistical-map", "parcellation", "mrs"), "custom"),
+    **dict.fromkeys(("fieldmap", "mask", "statistical-map", "parcellation"), "custom"),
 }
 
 
 def modality_of(medium: Wire) -> str | None:
     """A medium's modality, as a collection's contents name it."""
     own = medium.get("signal", {}).get("modality") or medium.get("volume", {}).get("volumeKind")
+    if own == "custom" and "volume" in medium:
+        folders = features_of(medium).get("source.path", "").split("/")
+        return {"anat": "structural-mri", "dwi": "dwi", "pet": "pet"}.get(folders[-2:][0], own)
     carrier = medium["kind"] if medium["kind"] in ("image", "video") else None
     return MODALITIES.get(own, own) or carrier
 

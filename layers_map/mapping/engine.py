@@ -30,6 +30,7 @@ class Rule:
     field: str | tuple[str, ...]
     conversion: Conversion | Contextual = TEXT
     default: Any = None
+    optional: bool = False  # good values often have no typed form, so that is no finding
 
 
 class Mapped(NamedTuple):

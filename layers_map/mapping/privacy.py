@@ -36,11 +36,13 @@ IDENTIFYING_STEMS = re.compile(
     r"|(first|last|full|given|family|middle|maiden|nick|real|user|host|computer|operators?)name"
     r"|(subject|subj|participant|person|parent|mother|father|child|donor|rater|contact)s?name"
     r"|nameof(subject|participant|person)|(subject|subj|person)(id|code|number)$"
-    r"|contact(info|person|details)|emergencycontact"
+    r"|contact(info|person|details)|emergencycontact|subjectartefact"
 )
 DATE_WORDS = frozenset({"date", "datetime", "dates"})
 NAME_LIKE = frozenset({"name", "names", "contact", "id"})
-PERSON_WORDS = frozenset({"subject", "participant", "person", "donor", "contact", "owner"})
+PERSON_WORDS = frozenset(
+    {"subject", "participant", "patient", "person", "donor", "contact", "owner"}
+)
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 TELLING = re.compile(
     r"(?P<date>^\s*(?:(?:1[89]|20)\d\d([-/.])[01]?\d\2[0-3]?\d|(?:19|20)\d\d[01]\d[0-3]\dT\d"
@@ -111,6 +113,11 @@ class Policy:
     def is_public_key(self, name: str) -> bool:
         return name.casefold() in self._keys and name.casefold() not in self._withheld
 
+    def is_credit(self, name: str, value: Any) -> bool:
+        """Whether a dataset's own title, authors or terms can be published unscreened."""
+        texts = value if isinstance(value, list) else [value]
+        return name.casefold() not in self._withheld and all(type(text) is str for text in texts)
+
     def _name_reason(self, name: str, parent: str, guarded: bool) -> str | None:
         if name.casefold() in self._withheld:
             return BY_SETTINGS
@@ -126,7 +133,11 @@ class Policy:
         """
         if self.is_public_column(name):
             return None
-        is_bare_name = not own_name and name.strip().lower() in ("name", "names", "contact")
+        is_bare_name = not own_name and name.partition("#")[0].strip().lower() in (
+            "name",
+            "names",
+            "contact",
+        )
         reason = self._name_reason(name, "", guarded) or (IDENTIFYING if is_bare_name else None)
         return reason or (None if allowed else UNDEFINED)
 
@@ -228,7 +239,8 @@ def _own_reason(key: str, value: Any) -> str | None:
     """Why a text, or a list with such a text in it, is withheld."""
     if isinstance(value, list):
         return next(filter(None, (_own_reason(key, item) for item in value)), None)
-    return value_reason(value) if isinstance(value, str) and key != "HED" else None
+    reason = value_reason(value) if isinstance(value, str) and key != "HED" else None
+    return None if reason == DATE and "version" in key.lower() else reason
 
 
 def restore(document: Mapping[str, Any], withheld: Iterable[Withheld]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Timing:
     end: str | None = None
     onset_unit: str = "s"  # of the end too
     duration_unit: str = "s"
-    sample: str | None = None  # a column that equals the start sample in every row
+    sample: str | None = None  # a column that is residue only where it is not the start sample
 
 
 @dataclass(frozen=True)
@@ -132,8 +132,11 @@ def spans(columns: Columns, timing: Timing, clock: Clock) -> Spans:
     starts = [None if time is None else round(time) for time in onsets]
     ends = [None if time is None else round(time) for time in exact_ends]
     parts = [_members("startNanos", starts), _members("endingNanos", ends)]
+    residue: dict[str, Column] = {timing.onset: unknown, end_key: unknown}
     if clock.rate or clock.sample_at:
         first = samples(onsets, clock)
+        if timing.sample in columns:
+            residue[timing.sample] = _other_samples(columns[timing.sample], first)
         after = first if exact_ends == onsets else samples(exact_ends, clock)
         parts += [_members("startSample", first), _members("endSample", after)]
     if clock.repetition_nanos or clock.volume_starts:
@@ -141,9 +144,6 @@ def spans(columns: Columns, timing: Timing, clock: Clock) -> Spans:
         touched = [(None, None) if a is None else volumes(a, b, clock) for a, b in pairs]
         parts.append(_members("volumeIndexStart", [pair[0] for pair in touched]))
         parts.append(_members("volumeIndexEnd", [pair[1] for pair in touched]))
-    residue: dict[str, Column] = {timing.onset: unknown, end_key: unknown}
-    if timing.sample:
-        residue[timing.sample] = unknown
     if starts != onsets or None in starts:
         rows = zip(onset_cells, onsets, strict=True)
         residue[timing.onset] = [None if type(time) is int else text for text, time in rows]
@@ -151,6 +151,14 @@ def spans(columns: Columns, timing: Timing, clock: Clock) -> Spans:
         cells = zip(end_cells, starts, ends, strict=True)
         residue[end_key] = [None if _returns(*row, timing) else row[0] for row in cells]
     return Spans(list(map("".join, zip(*parts, strict=True))), residue)
+
+
+def _other_samples(cells: Column, starts: Sequence[int | None]) -> Column:
+    """The cells of a sample column that the start sample does not give back."""
+    return [
+        text if start is None else None if text in (str(start), f"{start}.0") else text or "n/a"
+        for text, start in zip(cells, starts, strict=True)
+    ]
 
 
 def _returns(text: str | None, start: int | None, end: int | None, timing: Timing) -> bool:
@@ -209,5 +217,5 @@ def source_times(
         cells[key] = text
     if timing.sample:
         sample = (anchor or {}).get("signalSpan", {}).get("startSample")
-        cells[timing.sample] = None if sample is None else str(sample)
+        cells[timing.sample] = residue.pop(timing.sample, None if sample is None else str(sample))
     return cells

@@ -1,6 +1,8 @@
 """The words that every format uses for channels, sensors and units, and their Layers slugs."""
 
-from layers_map.mapping.conversions import Conversion, fold, given, slugs, vocabulary
+from layers_map.mapping.conversions import fold, slugs, vocabulary
+from layers_map.mapping.wire import CHANNEL
+from layers_map.schema.lexicon import definition
 
 
 def _unit_key(text: str) -> str:
@@ -37,13 +39,8 @@ UNIT = vocabulary(
     key=_unit_key,
 )
 
-# BIDS and Layers share these keywords, and the list is open, so any other keyword is kept.
-CHANNEL_TYPE = Conversion(
-    "keyword, in upper case",
-    lambda value: (given(value) or "").upper() or None,
-    lambda typed, _earlier: typed,
-    spelled=True,
-)
+# Layers takes its keywords from BIDS. Any other word is CUSTOM.
+CHANNEL_TYPE = slugs(*definition(CHANNEL)["properties"]["type"]["knownValues"], other="CUSTOM")
 
 CHANNEL_STATUS = vocabulary(
     {"good": ("good", "Good", "GOOD"), "bad": ("bad", "Bad", "BAD"), "not-reported": (None,)}

@@ -1,0 +1,97 @@
+"""BIDS file names, and which files are descriptions rather than data."""
+
+import re
+from typing import NamedTuple
+
+from layers_map.sources.tree import Tree
+
+DESCRIPTION = "dataset_description.json"
+UNDESCRIBED = frozenset({"code", "derivatives", "phenotype", "sourcedata", "stimuli"})
+RECORDING_FOLDERS = (".ds", ".mefd", ".zarr", "_meg")
+TABLES = frozenset(
+    {"participants", "sessions", "scans", "samples", "channels", "electrodes", "optodes", "events"}
+)
+SPLIT = re.compile(r"_split-[^_]*")
+LABEL = re.compile(r"[A-Za-z0-9+]+")
+
+
+class Name(NamedTuple):
+    path: str
+    folder: str
+    prefix: str  # the entities as they are written
+    entities: dict[str, str]
+    suffix: str
+    extension: str
+
+    @property
+    def datatype(self) -> str:
+        return self.folder.rpartition("/")[2]
+
+    @property
+    def stem(self) -> str:
+        """The path that all files of one recording share."""
+        stem = self.path.removesuffix(self.extension)
+        return SPLIT.sub("", stem) if "split" in self.entities else stem
+
+    @property
+    def is_table(self) -> bool:
+        return self.extension == ".tsv" and self.suffix in TABLES
+
+    @property
+    def is_description(self) -> bool:
+        return self.is_table or self.extension.endswith(".json")
+
+    def beside(self, suffix: str, extension: str, without: tuple[str, ...] = ()) -> str:
+        """The path of this file's own companion."""
+        parts = [p for p in self.prefix.split("_") if p and p.partition("-")[0] not in without]
+        return joined(self.folder, "_".join([*parts, suffix]) + extension)
+
+
+def joined(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def parse_name(path: str) -> Name:
+    """Any path parses. Labels are text, and what is no entity is ignored."""
+    folder, _, base = path.rpartition("/")
+    prefix, _, last = base.rpartition("_")
+    suffix, dot, extension = last.partition(".")
+    entities = {}
+    for part in prefix.split("_"):
+        key, dash, label = part.partition("-")
+        if dash:
+            entities[key] = label
+    return Name(path, folder, prefix, entities, suffix, dot + extension)
+
+
+def recording_of(path: str) -> str:
+    """The path itself, or the folder around it where a whole folder is one recording."""
+    if not any(f"{ending}/" in path for ending in RECORDING_FOLDERS):
+        return path
+    parts = path.split("/")
+    depth = next(n for n, part in enumerate(parts, 1) if part.endswith(RECORDING_FOLDERS))
+    return "/".join(parts[:depth])
+
+
+def is_readme(name: str) -> bool:
+    return name == "README" or (name.startswith("README.") and name.count(".") == 1)
+
+
+def is_described(path: str) -> bool:
+    """Whether the records hold this file's content. The path is from its dataset's root."""
+    top, inside, _ = path.partition("/")
+    if (inside and top in UNDESCRIBED) or recording_of(path) != path or "/." in f"/{path}":
+        return False
+    return is_readme(path) or parse_name(path).is_description
+
+
+def is_dataset(tree: Tree, entry: str) -> bool:
+    if entry:
+        return False
+    folders, files = tree.listdir()
+    if DESCRIPTION in files or "participants.tsv" in files:
+        return True
+    # Without either, it must not be a folder of NWB files, which also has sub-* folders.
+    subject = next((name for name in folders if name.startswith("sub-")), None)
+    inside = tree.walk(subject) if subject else ()
+    return any(path.count("/") > 1 and ".nwb" not in path for path in inside)

@@ -1,0 +1,183 @@
+"""participants.tsv, samples.tsv and phenotype tables, shared out among the participants."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from layers_map.bids import codes, standard
+from layers_map.bids.dataset import Dataset, Unit
+from layers_map.bids.files import Files
+from layers_map.bids.holdings import Holder, allowed_columns, rows_at
+from layers_map.bids.names import Name, joined, parse_name
+from layers_map.bids.participant_rules import CODES, PARTICIPANTS, age_unit
+from layers_map.bundle.pins import PATH
+from layers_map.bundle.remarks import remarks
+from layers_map.errors import did_you_mean
+from layers_map.mapping import privacy
+from layers_map.mapping.conversions import Context
+from layers_map.mapping.engine import Mapped
+from layers_map.mapping.rows import Column, forward_rows
+from layers_map.mapping.subjects import HUMAN, reveals_old_age
+from layers_map.mapping.units import decimal
+from layers_map.mapping.wire import Wire, clip, compact
+from layers_map.sources.tables import Table
+
+ID = "participant_id"
+PLAUSIBLE_ID = re.compile(r"(?i:sub[-_])?([A-Za-z0-9+_.-]{1,100})")
+NOT_A_BEING = re.compile(r"(?i)sub-(empty-?room|phantom|noise)\w*")
+PHENOTYPE = "bids:phenotype/"
+
+
+def implied_species(subject: str) -> str | None:
+    """Without a species column, BIDS says that participants are human."""
+    return None if NOT_A_BEING.fullmatch(subject) else HUMAN
+
+
+def participants_context(dictionary: dict[str, Any], layout: dict[str, Any]) -> Context:
+    if layout.get("handedness") == CODES:
+        described = dictionary.get("handedness")
+        own = (described if isinstance(described, dict) else {}) | {"Units": CODES}
+        dictionary = dictionary | {"handedness": own}
+    return Context(dictionary)
+
+
+def subject_named(text: str | None) -> str | None:
+    """The folder that a participant_id stands for. Anything with a space may be a person's name."""
+    match = PLAUSIBLE_ID.fullmatch(text or "")
+    return f"sub-{match[1]}" if match else None
+
+
+@dataclass
+class Roster:
+    """Who is in the dataset, and which rows of the top-level tables are theirs."""
+
+    folders: list[str]
+    rows: dict[str, list[int]] = field(default_factory=dict)
+    _name: Name | None = None
+    _table: Table = field(default_factory=Table)
+    _mapped: list[Mapped] = field(default_factory=list)
+    _context: Context = field(default_factory=Context)
+    _samples: dict[str, list[tuple[Name, Table, list[int]]]] = field(default_factory=dict)
+    _phenotypes: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+
+    def _subject(self, dataset: Dataset, text: str | None) -> str | None:
+        subject = subject_named(text)
+        return subject and dataset.renaming.text(subject) if subject != text else subject
+
+    def _positions(self, dataset: Dataset, table: Table) -> dict[str | None, list[int]]:
+        found: dict[str | None, list[int]] = {}
+        for position, text in enumerate(table.columns.get(ID, ())):
+            found.setdefault(self._subject(dataset, text), []).append(position)
+        return found
+
+    def read_participants(self, dataset: Dataset, name: Name, files: Files, keeper: Holder) -> None:
+        table = files.get(name).table
+        if table is None or not table.header:
+            return
+        files.use(name.path)
+        positions = self._positions(dataset, table)
+        self._name, self._table = name, table
+        self.rows = {subject: rows for subject, rows in positions.items() if subject}
+        keeper.header(name, table)
+        if strays := positions.get(None):
+            keeper.withhold_rows(name, rows_at(table, strays), strays, privacy.IDENTIFYING)
+        sidecar = dataset.inherited.get(joined(dataset.root, "participants.json"))
+        dictionary = standard.by_column((sidecar and sidecar.public) or {}, "participants")
+        hands = [decimal(text) for text in table.columns.get("handedness", ())]
+        largest = max((abs(number) for number in hands if number is not None), default=100)
+        own = {"handedness": CODES} if largest <= 10 else {}
+        self._context = participants_context(dictionary, own)
+        public, _ = dataset.job.policy.screen_columns(
+            table.columns, str, allowed_columns(name.suffix)
+        )
+        self._mapped, spelling = forward_rows(PARTICIPANTS, public, self._context)
+        keeper.note(name.path, **own, **compact(spelling=spelling))
+        self._note_mismatches(files)
+
+    def _note_mismatches(self, files: Files) -> None:
+        subjects = [folder for folder in self.folders if folder.startswith("sub-")]
+        no_folder = sorted(self.rows.keys() - set(subjects))
+        by_number = {re.sub(r"(?<!\d)0+(?=\d)", "", row).lower(): row for row in no_folder}
+        for subject in (s for s in subjects if s not in self.rows):
+            twin = by_number.get(re.sub(r"(?<!\d)0+(?=\d)", "", subject).lower())
+            near = did_you_mean(subject, no_folder) if len(no_folder) < 20 else ""
+            hint = f"{subject} is probably the row {twin}" if twin else near and f"{subject}.{near}"
+            files.findings.add(codes.NO_ROW, subject, hint)
+        for subject in no_folder:
+            files.findings.add(codes.NO_FOLDER, subject)
+
+    def read_samples(self, dataset: Dataset, name: Name, files: Files, keeper: Holder) -> None:
+        table = files.get(name).table
+        if table is None or ID not in table.columns:
+            return
+        files.use(name.path)
+        keeper.header(name, table)
+        for subject, positions in self._positions(dataset, table).items():
+            if subject in self.rows or subject in self.folders:
+                self._samples.setdefault(subject or "", []).append((name, table, positions))
+            else:
+                for position in positions:
+                    keeper.add_row(name, rows_at(table, [position]), position)
+
+    def read_phenotypes(self, dataset: Dataset, files: Files) -> None:
+        """Join the columns that the settings make public. The tables themselves are not mapped."""
+        folder = joined(dataset.root, "phenotype")
+        for file in dataset.tree.listdir(folder)[1]:
+            name = parse_name(f"{folder}/{file}")._replace(suffix="phenotype")
+            table = files.get(name).table if file.endswith(".tsv") else None
+            for subject, positions in self._positions(dataset, table).items() if table else ():
+                for key, cells in table.columns.items() if table and subject else ():
+                    if key != ID and dataset.job.policy.is_public_column(key):
+                        for turn, position in enumerate(positions):
+                            suffix = f"#{turn + 1}" if turn else ""
+                            if (text := cells[position]) is not None:
+                                own = self._phenotypes[subject or ""]
+                                own[f"{PHENOTYPE}{file}#{key}{suffix}"] = text
+
+    def participant(self, unit: Unit, holder: Holder) -> tuple[Wire, dict[str, str]]:
+        """A participant's fields and features. Their rows go to `holder`."""
+        subject, standing = unit.folder, unit.standing
+        unit.shard.note_standing(unit.dataset.contents.on_disk(subject), standing)
+        species = None if "species" in self._table.columns else implied_species(subject)
+        fields = compact(participantId=clip(subject, 128), species=species)
+        if self._name and subject in self.rows:
+            fields |= self._hold_rows(unit, holder, self._name)
+        if "ageMonths" in fields:
+            fields["ageReference"] = "birth"
+        for name, table, positions in self._samples.get(subject, ()):
+            for position in positions:
+                holder.add_row(name, rows_at(table, [position]), position)
+        features = {PATH: joined(unit.dataset.root, subject), **self._phenotypes.get(subject, {})}
+        return fields | compact(consent=standing.consent, access=standing.access), features
+
+    def _hold_rows(self, unit: Unit, holder: Holder, name: Name) -> Wire:
+        first, *repeats = self.rows[unit.folder]
+        fields, residue = self._mapped[first]
+        findings = unit.shard.findings
+        holder.screen(name, rows_at(self._table, [first]), [first])
+        is_renamed = unit.dataset.contents.on_disk(unit.folder) != unit.folder
+        columns: dict[str, Column] = {key: [text] for key, text in residue.items()}
+        if residue.get(ID) == unit.folder or is_renamed:
+            columns.pop(ID, None)
+        holder.rows(name.path, self._without_old_age(holder, name, columns, first), [first])
+        holder.note(name.path, own=True)
+        if re.fullmatch(r"\d+,\d+", residue.get("age", "")):
+            findings.add(codes.AMBIGUOUS_AGE, unit.folder)
+        else:
+            for code, detail in remarks(PARTICIPANTS, [residue], self._context):
+                findings.add(code, unit.folder, detail)
+        for position in repeats:
+            findings.add(codes.REPEATED_ROW, unit.folder)
+            row = rows_at(self._table, [position]) | ({ID: [unit.folder]} if is_renamed else {})
+            holder.add_row(name, self._without_old_age(holder, name, row, position), position)
+        return fields
+
+    def _without_old_age(
+        self, holder: Holder, name: Name, row: dict[str, Column], position: int
+    ) -> dict[str, Column]:
+        age = row.get("age", [None])[0]
+        if age is None or not reveals_old_age(age, age_unit(self._context) or "year"):
+            return row
+        holder.withhold(name.path, [(("age",), privacy.OLD_AGE, {str(position): age})])
+        return row | {"age": [None]}

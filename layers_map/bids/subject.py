@@ -1,0 +1,209 @@
+"""One subject's folder, or another top folder: the unit of work of an import."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from layers_map.bids import codes, kinds, times
+from layers_map.bids.dataset import Dataset, Unit
+from layers_map.bids.event_tables import read_events
+from layers_map.bids.files import Files
+from layers_map.bids.holdings import Holder, rows_at
+from layers_map.bids.inheritance import Inheritance, index_of, overlaps
+from layers_map.bids.medium import Recording
+from layers_map.bids.names import Name, joined, parse_name, recording_of
+from layers_map.bids.participants import Roster
+from layers_map.bids.recording import RecordingReader
+from layers_map.bids.session import Row, SessionReader, by_importance, run_key, write_medium
+from layers_map.bundle import codes as common
+from layers_map.bundle.shard import Shard
+from layers_map.bundle.tally import Tally
+from layers_map.errors import InputError
+from layers_map.mapping.features import with_features
+from layers_map.mapping.wire import PARTICIPANT
+from layers_map.sources.tables import Table
+
+NO_TIMELINE = ("sbref", "boldref", "mask", "dseg", "physioevents", "m0scan")
+UNTIMED_DATATYPES = ("anat", "fmap", "dwi", "micr")
+
+
+class Outcome(NamedTuple):
+    tally: Tally
+    used: dict[str, set[str]]  # of the root folder's files
+    unheld: list[Name]  # descriptions that are left for the collection to hold
+
+
+def read_folder(shared: tuple[Dataset, Roster], folder: str) -> Outcome:
+    dataset, roster = shared
+    is_subject = folder.startswith("sub-") or folder in roster.rows
+    standing = dataset.standing(folder if is_subject else "")
+    path = joined(dataset.root, folder)
+    private = is_subject and standing.withdrawn
+    with Shard(dataset.job, dataset.keys, path, dataset.collection, private=private) as shard:
+        files = Files(
+            dataset.contents, shard.findings, guarded=standing.guarded, inherited=dataset.inherited
+        )
+        descriptions, data = _list(dataset, path, shard) if folder in roster.folders else ([], {})
+        inheritance = Inheritance(dataset.root, dataset.index, index_of(descriptions))
+        uri = dataset.keys.uri(PARTICIPANT, path) if is_subject else None
+        reader = FolderReader(Unit(dataset, folder, standing, shard, files, inheritance, uri))
+        if is_subject or folder.startswith("tpl-"):
+            reader.read_media(descriptions, data)
+        elif data:
+            shard.findings.add(codes.NOT_MAPPED, f"{path}/", "a folder that BIDS does not define")
+        unheld = reader.finish_subject(descriptions, roster) if uri else reader.finish(descriptions)
+    used = (
+        {}
+        if private
+        else {p: keys for p, keys in files.used.items() if not p.startswith(f"{path}/") or not uri}
+    )
+    return Outcome(shard.tally, used, unheld)
+
+
+def _list(
+    dataset: Dataset, folder: str, shard: Shard
+) -> tuple[list[Name], dict[str, list[tuple[Name, str]]]]:
+    """A folder's descriptions, and its data files by the recording that they belong to."""
+    descriptions = []
+    data: dict[str, list[tuple[Name, str]]] = defaultdict(list)
+    try:
+        for path in map(dataset.renaming.path, dataset.tree.walk(dataset.contents.on_disk(folder))):
+            name = parse_name(folder + recording_of(path[len(folder) :]))
+            if name.path == path and name.is_description:
+                descriptions.append(name)
+            else:
+                data[name.stem].append((name, path))
+    except InputError as error:
+        shard.findings.add(common.UNREADABLE_FILE, folder, str(error))
+    return descriptions, data
+
+
+def _follows_a_timeline(recording: Recording, events: Name) -> bool:
+    name = recording.name
+    if name.suffix in NO_TIMELINE or (
+        name.datatype in UNTIMED_DATATYPES and events.folder != name.folder
+    ):
+        return False
+    return (
+        bool(recording.kind.role)
+        or name.suffix == "beh"
+        or recording.kind.carrier in ("audio", "video")
+    )
+
+
+class FolderReader:
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        self._path = joined(unit.dataset.root, unit.folder)
+        self._recordings: list[Recording] = []
+        self._by_member: dict[str, Recording] = {}
+        self._sessions: dict[str, SessionReader] = {}
+
+    def read_media(self, descriptions: list[Name], data: dict[str, list[tuple[Name, str]]]) -> None:
+        unit = self._unit
+        for members in data.values():
+            main = kinds.main_file([name for name, _ in members])
+            recording = RecordingReader(unit, main, [path for _, path in members]).read()
+            self._recordings.append(recording)
+            self._by_member |= {name.path: recording for name, _ in members}
+        groups: dict[tuple[object, ...], tuple[Name, list[Recording]]] = {}
+        for recording in self._recordings:
+            name = recording.name
+            chain = unit.inheritance.of(name, "events", ".tsv")
+            if chain and _follows_a_timeline(recording, chain[-1]):
+                if overlaps(chain[-2:]):
+                    unit.shard.findings.add(codes.SIDECARS_OVERLAP, name.path, "events.tsv")
+                key = (chain[-1].path, name.folder, run_key(name))
+                groups.setdefault(key, (chain[-1], []))[1].append(recording)
+        for name, group in groups.values():
+            read_events(unit, name, by_importance(group))
+        self.read_lone_events([n for n in descriptions if n.path not in unit.files.used])
+
+    def read_lone_events(self, descriptions: list[Name]) -> None:
+        unit = self._unit
+        for name in descriptions:
+            table = (
+                unit.files.get(name).table if name.is_table and name.suffix == "events" else None
+            )
+            if table and table.header:
+                unit.shard.findings.add(codes.NO_RECORDING, name.path)
+                recording = RecordingReader(unit, name, []).read()
+                self._recordings.append(recording)
+                read_events(unit, name, [recording])
+
+    def finish(self, descriptions: list[Name]) -> list[Name]:
+        """Write media that have no subject. Gives the descriptions, for the collection to hold."""
+        for recording in self._recordings:
+            recording.adopt_task(None)
+            write_medium(self._unit, recording, {})
+        return descriptions
+
+    def _session_folder(self, name: Name) -> str:
+        below = name.folder[len(self._path) + 1 :].partition("/")[0]
+        return f"{self._path}/{below}" if below.startswith("ses-") else self._path
+
+    def finish_subject(self, descriptions: list[Name], roster: Roster) -> list[Name]:
+        unit = self._unit
+        holder = Holder(unit.shard, unit.participant or "", guarded=unit.standing.guarded)
+        fields, features = roster.participant(unit, holder)
+        for recording in self._recordings:
+            folder = self._session_folder(recording.name)
+            if folder not in self._sessions:
+                self._sessions[folder] = SessionReader(unit, folder)
+            self._sessions[folder].recordings.append(recording)
+        companions = {
+            (r.name.folder, r.name.prefix): r.holder
+            for r in reversed(by_importance(self._recordings))
+        }
+        own = {
+            f"{r.name.path.removesuffix(r.name.extension)}.json": r.holder for r in self._recordings
+        }
+        for name in descriptions:
+            session = self._sessions.get(self._session_folder(name))
+            nearest = own.get(name.path) or (
+                "task" in name.entities and companions.get((name.folder, name.prefix))
+            )
+            keeper = nearest or (
+                session.holder if session and session.folder != self._path else holder
+            )
+            content = unit.files.get(name)
+            if content.table and content.table.header and name.suffix in ("scans", "sessions"):
+                self._share_rows(name, content.table, keeper)
+            else:
+                keeper.rest_of(name, content, unit.files.used.get(name.path))
+        unit.shard.add(holder.uri, PARTICIPANT, with_features(fields, features | holder.features()))
+        for session in self._sessions.values():
+            session.write()
+        return []
+
+    def _share_rows(self, name: Name, table: Table, keeper: Holder) -> None:
+        """Give each row of scans.tsv or sessions.tsv to the record that it is about."""
+        keeper.header(name, table)
+        key = "filename" if name.suffix == "scans" else "session_id"
+        for position, text in enumerate(table.columns[key]):
+            label = (text or "").replace("\\", "/").removeprefix("./").rstrip("/")
+            recording = self._by_member.get(f"{name.folder}/{label}") if key == "filename" else None
+            folder = (
+                self._session_folder(recording.name)
+                if recording
+                else f"{name.folder}/ses-{label.removeprefix('ses-')}"
+            )
+            session = self._sessions.get(folder)
+            holder = recording.holder if recording else session.holder if session else keeper
+            columns = rows_at(table, [position])
+            is_first = session and (
+                recording.uri not in session.scans if recording else not session.row
+            )
+            if not session or not is_first:
+                holder.add_row(name, columns, position)
+                continue
+            time = columns.pop(times.ACQ_TIME, [None])[0]
+            public = holder.screen(name, columns, [position])
+            if f"{name.folder}/{text}" == (recording.name.path if recording else folder):
+                public.pop(key, None)
+            if time and self._unit.dataset.job.policy.column_reason(times.ACQ_TIME):
+                holder.screen(name, {times.ACQ_TIME: [time]}, [position])
+                time = None
+            if recording:
+                session.scans[recording.uri] = Row(name, position, public, time)
+            else:
+                session.row = Row(name, position, public, time)
