@@ -170,7 +170,7 @@ class Client:
             try:
                 reply, content = self._send(method, query, body, token)
             except httpx.HTTPError as error:
-                cause = str(error) or type(error).__name__
+                cause = str(error).rstrip(".") or type(error).__name__
                 failure = ServerError(f"cannot reach {self.url}: {cause}")
                 # A wrong address fails at once; a server that has answered gets time to return.
                 failures += (
@@ -202,7 +202,7 @@ class Client:
         if status != 200:
             name = str(result.get("error", ""))[:100]
             words = " ".join(str(result.get("message") or name)[:300].split())
-            words = "".join(filter(str.isprintable, words))
+            words = "".join(filter(str.isprintable, words)).rstrip(".")
             call = method.rpartition(".")[2]
             raise ServerError(f"{self.url} refused {call} ({status}): {words}", status, name)
         return result

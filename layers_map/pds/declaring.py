@@ -96,4 +96,6 @@ def declare(store: Store, settings: Settings) -> None:
             _update(store, uri, record, consent=consent, access=access)
     for uri, record in store.all(wire.COLLECTION):
         known = {"mode": record["access"]} if "access" in record else None
-        _update(store, uri, record, access=(_access(known, whole, whole.consent) or {}).get("mode"))
+        access = _access(known, whole, whole.consent) or {}
+        until = access.get("embargoedUntil")
+        _update(store, uri, record, access=access.get("mode"), embargoedUntil=until)

@@ -1,6 +1,5 @@
 """What must hold before anything is published."""
 
-import re
 import shlex
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from layers_map.pds.survey import YEAR_ONLY
 from layers_map.settings import Settings
 
 SHOWN = 3
-SERIAL_NAME = re.compile(rb'"key":\s*"[^"]*serial|serial[^"]*\\?":', re.IGNORECASE)
 ADVICE = """\
 Declare what is true of this dataset in a settings file, such as consent.toml:
 
@@ -85,32 +83,34 @@ def _check_declared(store: Store, command: str) -> None:
     )
 
 
-def _check_guarded(store: Store, imported_so: set[str], settings: Settings) -> None:
-    """Anonymous and identifiable data keeps its dates and serial numbers out of the records."""
+def _check_guarded(store: Store, saved_so: set[str], settings: Settings) -> None:
+    """Anonymous and identifiable data keeps its dates and serial numbers out of the records.
+
+    Only a format's reader knows all the places where they stand. Of an edit that was saved, and so
+    looks like an import, the typed fields tell.
+    """
     guarded = {uri for uri, consent in consents(store).items() if is_guarded(consent)}
-    newly = with_dependants(store, guarded - imported_so)
     allows_serials = any(map(is_serial, settings.privacy.public_keys))
-    for uri in with_dependants(store, guarded):
-        if nsid_of(uri) == wire.SESSION:
-            started = store.get(uri).get("startedAt", YEAR_ONLY)
-            if not started.endswith(YEAR_ONLY):
-                raise NeedsImport("this identifiability withholds dates, and the bundle has some")
-        texts = store.texts(uri)
-        has_typed = not allows_serials and any(b'"serialNumber":' in text for text in texts)
-        if has_typed or (uri in newly and any(map(SERIAL_NAME.search, texts))):
-            raise NeedsImport(
-                "this identifiability withholds serial numbers, unless public_keys names them, "
-                "and the bundle has some"
-            )
+
+    def tells(uri: str) -> bool:
+        session = store.get(uri) if nsid_of(uri) == wire.SESSION else {}
+        texts = [] if allows_serials or nsid_of(uri) == wire.LAYER else store.texts(uri)
+        has_date = not session.get("startedAt", YEAR_ONLY).endswith(YEAR_ONLY)
+        return has_date or any(b'"serialNumber":' in text for text in texts)
+
+    if guarded - saved_so or any(map(tells, with_dependants(store, guarded))):
+        raise NeedsImport(
+            "anonymous or identifiable data has its dates and serial numbers withheld, "
+            "and this bundle was imported without that"
+        )
 
 
 def _check_withheld(store: Store, settings: Settings) -> None:
-    """A name under `withhold` that the import did not withhold may not stand in any record."""
+    """A source's key leaves no name on a typed field, so only the import's notes can tell."""
     if not settings.privacy.withhold:
         return
-    done = {str(step).casefold() for item in store.withheld for step in item.at}
+    names = [step for item in store.withheld for step in item.at]
+    done = {str(name).casefold() for name in (*names, *store.source.get("withhold", ()))}
     for name in settings.privacy.withhold:
         if name.casefold() not in done:
-            pattern = re.compile(rb'[".]%s\\?"' % re.escape(name.encode()), re.IGNORECASE)
-            if any(pattern.search(text) for uri in store.lines for text in store.texts(uri)):
-                raise NeedsImport(f"the settings withhold {name!r}, and the bundle has it")
+            raise NeedsImport(f"the settings withhold {name!r}, and private/ shows no sign of that")

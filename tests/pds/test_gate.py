@@ -1,0 +1,121 @@
+import json
+import shlex
+
+import pytest
+
+from layers_map.api.bundle import Bundle
+from layers_map.api.importing import import_dataset
+from layers_map.api.publishing import publish
+from layers_map.bids.example import write_example
+from layers_map.errors import InputError
+from layers_map.mapping.wire import PARTICIPANT, SESSION
+from tests.pds.made import GRANTED, KEYS, UNDECLARED, dataset, run
+from tests.pds.servers import stand_in
+
+
+@pytest.fixture
+def refusal():
+    """The message with which a publish stops, before it has made any request."""
+
+    def attempt(bundle, **options):
+        seen = []
+        with stand_in(seen.append) as url, pytest.raises(InputError) as caught:
+            publish(bundle, handle="lab.test", pds=url, password="secret", **options)
+        assert not seen
+        return str(caught.value)
+
+    return attempt
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    path = tmp_path_factory.mktemp("gate") / "source"
+    write_example(path)
+    for sidecar in path.glob("**/*_eeg.json"):
+        fields = json.loads(sidecar.read_text()) | {"DeviceSerialNumber": "SN-90210"}
+        sidecar.write_text(json.dumps(fields))
+    return path
+
+
+@pytest.mark.parametrize("axis", GRANTED)
+def test_each_axis_must_be_declared(tmp_path, refusal, axis):
+    bundle = dataset(tmp_path / "b", consent=GRANTED | {axis: "not-reported"})
+    assert f"({axis}) is not declared for sub-01, sub-02, sub-03" in refusal(bundle)
+
+
+def test_the_settings_and_the_command_in_the_message_work(account, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dataset(tmp_path / "my data", consent=UNDECLARED)
+    refused = run("publish", "my data", "--pds", account.url, "--handle", account.handle)
+    assert refused.exit_code == 1
+    *toml, command = (line for line in refused.stderr.splitlines() if line.startswith("    "))
+    (tmp_path / "consent.toml").write_text("\n".join(toml))
+    assert run(*shlex.split(command)[1:], password=account.password, input="y\n").exit_code == 0
+    assert account.records() == account.expected(dataset(tmp_path / "granted"))
+
+
+def test_general_settings_do_not_relax_what_the_bundle_says(account, bundle):
+    opened = Bundle.open(bundle)
+    opened.store.model(KEYS.uri(PARTICIPANT, "sub-01")).consent.scope = "research-only"
+    account.publish(opened, settings={"consent": GRANTED})
+    scopes = [record["consent"]["scope"] for record in account.records(PARTICIPANT).values()]
+    assert sorted(scopes) == ["public", "public", "research-only"]
+
+
+@pytest.mark.parametrize(
+    ("own", "words"),
+    [
+        ({"sub-O2": {"consent": {"status": "withdrawn"}}}, "no participant 'sub-O2'"),
+        ({"02": {"rename": "sub-x"}}, "Import again"),
+    ],
+)
+def test_settings_for_a_participant_are_never_passed_over(bundle, refusal, own, words):
+    assert words in refusal(bundle, settings={"participants": own})
+
+
+def test_an_edit_to_anonymous_does_not_publish_dates(bundle, refusal):
+    opened = Bundle.open(bundle)
+    opened.store.model(KEYS.uri(SESSION, "sub-01")).started_at = "2020-03-04T05:06:07Z"
+    opened.store.model(KEYS.uri(PARTICIPANT, "sub-01")).consent.identifiability = "anonymous"
+    opened.save()
+    assert "dates and serial numbers withheld" in refusal(bundle)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"consent": GRANTED | {"identifiability": "anonymous"}},
+        {"consent": GRANTED | {"identifiability": "identifiable"}},
+        {"consent": GRANTED, "privacy": {"withhold": ["age"]}},
+        {"consent": GRANTED, "privacy": {"withhold": ["DeviceSerialNumber"]}},
+    ],
+)
+def test_what_an_import_would_withhold_needs_that_import(
+    account, source, tmp_path, refusal, settings
+):
+    import_dataset(source, bundle := tmp_path / "b")
+    assert f"layers-map import {source} -o {bundle}" in refusal(bundle, settings=settings)
+    import_dataset(source, bundle, settings=settings, overwrite=True)
+    assert account.publish(bundle, settings=settings).applied
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"consent": GRANTED},
+        {"consent": GRANTED | {"scope": "controlled-access"}},
+        {"consent": GRANTED, "access": {"mode": "open"}},
+        {
+            "consent": GRANTED,
+            "participants": {
+                "sub-01": {"consent": {"status": "withdrawn"}},
+                "02": {"consent": {"scope": "restricted"}, "access": {"mode": "closed"}},
+            },
+        },
+    ],
+)
+def test_consent_at_publish_time_equals_consent_at_import(account, source, tmp_path, settings):
+    import_dataset(source, tmp_path / "plain")
+    import_dataset(source, tmp_path / "declared", settings=settings)
+    account.publish(tmp_path / "plain", settings=settings)
+    assert account.publish(tmp_path / "declared").writes == []
