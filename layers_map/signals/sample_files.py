@@ -73,6 +73,8 @@ def open_file(tree: LocalTree, path: str, units: Mapping[str, str | None]) -> Sa
     count, rows = int(raw.n_times), block_rows(len(raw.ch_names))
 
     def blocks() -> Iterator[Any]:
+        with _reading(path):  # opened anew, since an EEGLAB file may hold its samples in memory
+            raw = _open(tree.on_disk(path), suffix, header)
         for start in range(0, count, rows):
             with _reading(path):
                 block = raw.get_data(start=start, stop=min(start + rows, count), verbose="error")

@@ -1,0 +1,40 @@
+"""Findings about converting samples."""
+
+from layers_map.findings import Code
+
+NO_SAMPLES = Code(
+    "convert-no-samples",
+    "error",
+    "A recording's samples could not be converted",
+    "Mend or fetch the file and convert again. The other recordings were converted.",
+)
+NOT_HELD = Code(
+    "convert-not-held",
+    "warning",
+    "The target cannot hold this, so it is left out",
+    "Keep the source beside the converted files.",
+)
+CHANNELS_DIFFER = Code(
+    "convert-channels-differ",
+    "warning",
+    "The records and the data file name different channels",
+    "If it is not an edit of yours, mend the source's list of channels.",
+)
+GAPS_CLOSED = Code(
+    "convert-gaps-closed",
+    "warning",
+    "BIDS has no time for each sample, so samples follow on at the rate, and onsets with them",
+    "Nothing: BAD_ACQ_SKIP marks each gap, and source_onset keeps each event's own time.",
+)
+FILED_AS_EEG = Code(
+    "convert-filed-as-eeg",
+    "warning",
+    "A recording of another modality is filed under eeg/, where its channels keep their types",
+    "Nothing, unless you need it in a folder of its own modality.",
+)
+HEADERS_KEPT = Code(
+    "convert-headers-kept",
+    "warning",
+    "Data files that keep their format come as they are, and their headers are not screened",
+    "Check the headers for names and dates before you share the files.",
+)

@@ -1,0 +1,115 @@
+"""The samples behind a medium of any format, with the channels that its record names."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from layers_map.bids.foreign import is_from_bids
+from layers_map.bundle.output import verify
+from layers_map.bundle.pins import OBJECT, PATH, pins_of
+from layers_map.bundle.store import Store
+from layers_map.bxi.rules import SIDECAR
+from layers_map.convert import codes
+from layers_map.errors import InputError
+from layers_map.findings import Findings
+from layers_map.mapping.features import features_of
+from layers_map.mapping.vocabularies import UNIT
+from layers_map.mapping.wire import Wire
+from layers_map.signals.sample_files import open_file
+from layers_map.signals.samples import Samples, columns_named, selected
+from layers_map.sources.tree import LocalTree
+
+
+def origin(medium: Wire) -> str:
+    """The format that a medium was imported from."""
+    features = features_of(medium)
+    if SIDECAR in features:
+        return "bxi"
+    return "bids" if is_from_bids(medium) else "nwb"
+
+
+def place_of(uri: str, medium: Wire) -> str:
+    features = features_of(medium)
+    return ":".join(filter(None, (features.get(PATH, uri), features.get(OBJECT))))
+
+
+class Recordings:
+    def __init__(self, source: Path, findings: Findings) -> None:
+        self._source, self._findings = source, findings
+        self._tree = LocalTree(source if source.is_dir() else source.parent)
+
+    def open(self, uri: str, medium: Wire) -> Samples | None:
+        """None, with a finding, for samples that cannot be read. Changed files are an error."""
+        place = place_of(uri, medium)
+        if origin(medium) != "nwb":  # its reader checks the file, which may be a Zarr store
+            verify(self._tree, pins_of(medium))
+        try:
+            samples = self._open(medium)
+            if samples is None or not samples.count or not samples.channels:
+                raise InputError("it holds no samples")
+            return self._aligned(samples, medium, place)
+        except InputError as error:
+            cause = str(error).removeprefix(f"{place}: ")
+            self._findings.add(codes.NO_SAMPLES, place, cause)
+            return None
+
+    def _open(self, medium: Wire) -> Samples | None:
+        if (source := origin(medium)) == "bxi":
+            from layers_map.bxi.samples import open_samples as open_recording
+
+            return open_recording(self._tree, medium)
+        if source == "nwb":
+            from layers_map.nwb.samples import open_samples as open_series
+
+            return open_series(self._source, medium)
+        channels = medium.get("signal", {}).get("channels", ())
+        units = {own["name"]: unit_text(own) for own in channels}
+        return open_file(self._tree, features_of(medium).get(PATH, ""), units)
+
+    def _aligned(self, samples: Samples, medium: Wire, place: str) -> Samples:
+        names = [own["name"] for own in medium.get("signal", {}).get("channels", ())]
+        if not names:
+            return samples
+        pairs = zip(columns_named(samples, names), names, strict=True)
+        kept = {column: name for column, name in pairs if column is not None}
+        if not kept:
+            raise InputError("it has none of the channels that its record names")
+        stored = [own.name for own in samples.channels]
+        self._note(place, "without samples at the recording's rate", set(names) - {*kept.values()})
+        self._note(
+            place,
+            "not in the records, so left out",
+            (n for at, n in enumerate(stored) if at not in kept),
+        )
+        self._note(place, "matched by position", (n for at, n in kept.items() if n != stored[at]))
+        return selected(samples, list(kept), list(kept.values()))
+
+    def _note(self, place: str, what: str, names: Iterable[str]) -> None:
+        if listed := sorted(names):
+            more = f" and {len(listed) - 3} more" if len(listed) > 3 else ""
+            self._findings.add(
+                codes.CHANNELS_DIFFER, place, f"{', '.join(listed[:3])}{more}: {what}"
+            )
+
+
+def unit_text(channel: Wire) -> str | None:
+    written = features_of(channel).get("units")
+    return UNIT.backward(channel["unit"], None) or written if "unit" in channel else None
+
+
+def with_channels_of(medium: Wire, samples: Samples) -> Wire:
+    """A medium with one channel for each column of its samples."""
+    known = iter(medium["signal"].get("channels", ()))
+    channels = [
+        next((own for own in known if own["name"] == column.name), None)
+        or {"uuid": {"value": str(at)}, "name": column.name, "type": "CUSTOM"}
+        for at, column in enumerate(samples.channels)
+    ]
+    return medium | {
+        "signal": medium["signal"] | {"channels": channels, "channelCount": len(channels)}
+    }
+
+
+def restate(view: Store, uri: str, record: Wire) -> None:
+    from layers_map.records import RECORD_TYPES
+
+    view.put(uri, RECORD_TYPES[record["$type"]].from_wire(record))

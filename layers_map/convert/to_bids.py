@@ -1,0 +1,108 @@
+"""Recordings into BIDS: BrainVision files, and records that describe those files."""
+
+from collections.abc import Callable, Mapping
+
+from layers_map.bids.foreign import recording_paths
+from layers_map.bids.layout import RESIDUE
+from layers_map.bundle.keys import key_of
+from layers_map.bundle.output import Output
+from layers_map.bundle.store import Store
+from layers_map.convert import codes
+from layers_map.convert.onsets import FileClock
+from layers_map.convert.recordings import place_of, restate, with_channels_of
+from layers_map.mapping.features import prefixed, with_features
+from layers_map.mapping.units import NANOS
+from layers_map.mapping.vocabularies import UNIT
+from layers_map.mapping.wire import LAYER, Wire
+from layers_map.signals.brainvision import write_brainvision
+from layers_map.signals.events import LayerIndex, is_gap_layer
+from layers_map.signals.samples import SampleChannel, Samples, selected
+
+HELD = ("eeg", "ieeg", "ecog")
+
+
+def write_bids(
+    view: Store, output: Output, found: Mapping[str, Samples], writer: Callable[..., None]
+) -> None:
+    clocks = {uri: FileClock(uri, samples) for uri, samples in found.items()}
+    view = _on_file_clocks(view, output, found, clocks)
+    for uri, samples in found.items():
+        restate(view, uri, _describing(uri, view.get(uri), samples, clocks[uri], output))
+    stems = recording_paths(view, output.settings)
+    writer(view, output)
+    for done, (uri, samples) in enumerate(found.items(), 1):
+        named = selected(samples, range(len(samples.channels)), _distinct(samples))
+        write_brainvision(output.place, stems[uri], named, clocks[uri].breaks)
+        if output.workers.progress:
+            output.workers.progress("Recordings", done, len(found))
+
+
+def _describing(uri: str, medium: Wire, samples: Samples, clock: FileClock, output: Output) -> Wire:
+    """The medium as its new file has it."""
+    signal = with_channels_of(medium, samples)["signal"]
+    is_eeg = output.settings.convert.datatype == "eeg"
+    pairs = zip(signal["channels"], samples.channels, _distinct(samples), strict=True)
+    signal |= {
+        "format": "brainvision",
+        "channels": [_channel(own | {"name": name}, column, is_eeg) for own, column, name in pairs],
+        "samplingFrequencyMilliHz": round(samples.rate * 1000),
+        "numberOfSamples": samples.count,
+        "recordingDurationNanos": round(samples.count * NANOS / samples.rate),
+        "recordingType": "discontinuous" if clock.breaks else "continuous",
+    }
+    if signal["modality"] not in HELD and (
+        signal["modality"] != "custom" or "sensors" not in signal
+    ):
+        output.findings.add(codes.FILED_AS_EEG, place_of(uri, medium), signal["modality"])
+        signal["modality"] = "eeg"
+    is_rounded = (samples.rate * 1000).denominator > 1
+    exact = prefixed(RESIDUE, {"SamplingFrequency": float(samples.rate)} if is_rounded else {})
+    return with_features(medium | {"signal": signal}, exact)
+
+
+def _distinct(samples: Samples) -> list[str]:
+    """BIDS and MNE want each channel's name once, on one line."""
+    names: dict[str, None] = {}
+    for channel in samples.channels:
+        name = base = " ".join(channel.name.split()) or "n/a"
+        turn = 1
+        while name in names:
+            turn += 1
+            name = f"{base}-{turn}"
+        names[name] = None
+    return list(names)
+
+
+def _channel(channel: Wire, column: SampleChannel, is_eeg: bool) -> Wire:
+    if column.unit != "V":
+        return channel | ({"unit": UNIT.forward(column.unit)} if column.unit else {})
+    is_untyped = channel["type"] == "CUSTOM" and is_eeg
+    return channel | {"unit": "microvolt"} | ({"type": "EEG"} if is_untyped else {})
+
+
+def _on_file_clocks(
+    view: Store, output: Output, found: Mapping[str, Samples], clocks: Mapping[str, FileClock]
+) -> Store:
+    """Where events move with the samples, each recording gets its own copy of their layers."""
+    if not any(clock.moves_events for clock in clocks.values()):
+        return view
+    index, copies, replaced = LayerIndex(view), {}, set()
+    for uri, clock in clocks.items():
+        medium = view.get(uri)
+        layers = index.layers(uri, medium)
+        replaced |= layers.keys()
+        for layer, head in layers.items():
+            if not is_gap_layer(head):
+                events = list(index.events(layer, uri, medium, found[uri].rate))
+                copies[uri, layer] = head | {"annotations": clock.annotations(events)}
+        if clock.breaks:
+            gaps = [clock.gap(at, view.keys.uuid(uri, "gap", str(at))) for at in clock.breaks]
+            own = {"$type": LAYER, "expression": uri, "kind": "tier", "annotations": gaps}
+            copies[uri, "gaps"] = own | {"createdAt": medium["createdAt"]}
+        if clock.moves_events:
+            output.findings.add(codes.GAPS_CLOSED, place_of(uri, medium))
+    view = view.without(replaced)
+    for (uri, layer), record in copies.items():
+        record.pop("sessionRef", None)
+        restate(view, view.keys.uri(LAYER, key_of(uri), layer), record | {"mediaRefs": [uri]})
+    return view
