@@ -9,6 +9,8 @@ from layers_map.version import VERSION as __version__
 if TYPE_CHECKING:
     from layers_map.api.bundle import Bundle as Bundle
     from layers_map.api.bundle import read as read
+    from layers_map.api.checking import check as check
+    from layers_map.api.converting import convert_dataset as convert_dataset
     from layers_map.api.importing import import_dataset as import_dataset
     from layers_map.api.publishing import publish as publish
     from layers_map.api.publishing import pull as pull
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "Bundle": "api.bundle",
     "Settings": "settings",
+    "check": "api.checking",
+    "convert_dataset": "api.converting",
     "import_dataset": "api.importing",
     "publish": "api.publishing",
     "pull": "api.publishing",

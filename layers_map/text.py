@@ -9,7 +9,9 @@ ENCODINGS = ["utf_8", "cp1252", "utf_16"]
 
 def decode(raw: bytes) -> str:
     """The text of a UTF-8, Windows-1252 or UTF-16 file, with `\\n` for every line end."""
-    match = from_bytes(raw, cp_isolation=ENCODINGS, threshold=1.0).best()
-    if match is None or "\0" in (text := str(match)):
+    # Not `best()`: it ranks by how usual the text looks, and reads a minus sign as three letters.
+    readings = from_bytes(raw, steps=1, chunk_size=64, threshold=100, cp_isolation=ENCODINGS)
+    ranked = sorted(readings, key=lambda reading: ENCODINGS.index(reading.encoding))
+    if (text := next((text for text in map(str, ranked) if "\0" not in text), None)) is None:
         raise InputError("it is not text in UTF-8, Windows-1252 or UTF-16")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -49,5 +49,8 @@ def export_store(
         view = (store.public() if public else store).without(orphans(store))
         if not public and withdrawn_records(view):
             out.findings.add(codes.WITHDRAWN_EXPORTED, str(output))
-        function(writer)(view, out)
+        if source:  # its samples may have to be converted
+            function("convert.route:write")(view, out, to, function(writer))
+        else:
+            function(writer)(view, out)
     return out.findings

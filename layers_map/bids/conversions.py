@@ -52,10 +52,21 @@ LANDMARK = vocabulary(
     }
 )
 PHYSIO_TYPES = {
-    "cardiac": "PPG", "pulse": "PPG", "ppg": "PPG", "ecg": "ECG", "ekg": "ECG", "emg": "EMG",
-    "respiratory": "RESP", "respiration": "RESP", "eda": "GSR", "gsr": "GSR",
-    "trigger": "TRIG", "timestamp": "SYSCLOCK", "pupilsize": "PUPIL",
-    "xcoordinate": "EYEGAZE", "ycoordinate": "EYEGAZE",
+    "cardiac": "PPG",
+    "pulse": "PPG",
+    "ppg": "PPG",
+    "ecg": "ECG",
+    "ekg": "ECG",
+    "emg": "EMG",
+    "respiratory": "RESP",
+    "respiration": "RESP",
+    "eda": "GSR",
+    "gsr": "GSR",
+    "trigger": "TRIG",
+    "timestamp": "SYSCLOCK",
+    "pupilsize": "PUPIL",
+    "xcoordinate": "EYEGAZE",
+    "ycoordinate": "EYEGAZE",
 }
 
 

@@ -1,4 +1,4 @@
-"""A dataset's descriptions, parsed and screened. Thousands are byte-identical: each is read once."""
+"""A dataset's descriptions, parsed and screened. Byte-identical files are parsed once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

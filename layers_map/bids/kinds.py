@@ -51,17 +51,35 @@ VOLUME_ENDINGS = (".nii.gz", ".nii", ".mgz", ".mgh", ".gii")
 IMAGE_CODECS = {".jpg": "jpeg", ".jpeg": "jpeg", ".png": "png", ".tif": "tiff", ".tiff": "tiff"}
 MIME_TYPES = {
     **{ending: f"image/{codec}" for ending, codec in IMAGE_CODECS.items()},
-    ".svg": "image/svg+xml", ".wav": "audio/wav", ".mp3": "audio/mpeg", ".flac": "audio/flac",
-    ".mp4": "video/mp4", ".avi": "video/x-msvideo", ".mkv": "video/x-matroska",
-    ".tsv": "text/tab-separated-values", ".csv": "text/csv", ".txt": "text/plain",
-    ".html": "text/html", ".pdf": "application/pdf", ".gz": "application/gzip",
+    ".svg": "image/svg+xml",
+    ".wav": "audio/wav",
+    ".mp3": "audio/mpeg",
+    ".flac": "audio/flac",
+    ".mp4": "video/mp4",
+    ".avi": "video/x-msvideo",
+    ".mkv": "video/x-matroska",
+    ".tsv": "text/tab-separated-values",
+    ".csv": "text/csv",
+    ".txt": "text/plain",
+    ".html": "text/html",
+    ".pdf": "application/pdf",
+    ".gz": "application/gzip",
     **dict.fromkeys((".nwb", ".snirf", ".h5"), "application/x-hdf5"),
 }
 VOLUME_KINDS = {
-    "bold": "bold", "T1w": "anatomical-t1", "T2w": "anatomical-t2", "dwi": "dwi",
-    "inplaneT1": "anatomical-t1", "inplaneT2": "anatomical-t2", "cbv": "perfusion",
-    "mask": "mask", "defacemask": "mask", "dseg": "parcellation", "probseg": "parcellation",
-    "asl": "perfusion", "m0scan": "perfusion",
+    "bold": "bold",
+    "T1w": "anatomical-t1",
+    "T2w": "anatomical-t2",
+    "dwi": "dwi",
+    "inplaneT1": "anatomical-t1",
+    "inplaneT2": "anatomical-t2",
+    "cbv": "perfusion",
+    "mask": "mask",
+    "defacemask": "mask",
+    "dseg": "parcellation",
+    "probseg": "parcellation",
+    "asl": "perfusion",
+    "m0scan": "perfusion",
 }
 MAIN_ENDINGS = (*VOLUME_ENDINGS, *(ending for ending in SIGNAL_FORMATS if "tsv" not in ending))
 

@@ -27,6 +27,8 @@ ABSENT = "source.absent"
 SCREEN = "source.screen"
 MOTION_FRAME = "source.motionFrame"
 OWN_TASK = "source.ownTask"
+TASK = "source.task"  # the fingerprint of a session's task, which its runs hold too
+START = "source.start"  # the table that gave a session's start
 SYNC = "source.sync"
 Layout = dict[str, Any]
 

@@ -29,9 +29,10 @@ class Recording:
 
     def adopt_task(self, task: str | None) -> None:
         """The run holds one task. A TaskName that it does not give back stays with this medium."""
-        if task != self.task and "TaskName" in self.sidecar:
-            self.features[f"{RESIDUE}TaskName"] = to_text(self.sidecar["TaskName"])
+        if task != self.task:
             self.features[OWN_TASK] = "true"
+            if "TaskName" in self.sidecar:
+                self.features[f"{RESIDUE}TaskName"] = to_text(self.sidecar["TaskName"])
 
     @property
     def clock(self) -> Clock:

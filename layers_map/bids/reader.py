@@ -117,7 +117,8 @@ class _RootReader:
         for name in names:
             if is_readme(name.path.rpartition("/")[2]):
                 fields |= self._readme(name, is_first="description" not in fields)
-        features = {PATH: dataset.root} if dataset.root else {}
+        # Even when it lists nothing, this feature says that the dataset came from BIDS.
+        features = {layout.FILES: "{}"} | ({PATH: dataset.root} if dataset.root else {})
         return fields, features | prefixed(layout.RESIDUE, residue)
 
     def _readme(self, name: Name, *, is_first: bool) -> Wire:

@@ -260,3 +260,15 @@ EVENT_EXTRAS = (
 )
 EVENTS = labelled("events.tsv", "trial_type", Rule("value", "value", NAME), *EVENT_EXTRAS)
 EVENTS_BY_VALUE = labelled("events.tsv without trial_type", "value", *EVENT_EXTRAS)
+BAND = "anchor.signal_span.frequency_band"
+ADDED_EVENTS = EVENTS.plus(
+    "events.tsv of a layer that was added",
+    Rule("band", f"{BAND}.band"),
+    Rule("low_frequency", f"{BAND}.low_milli_hz", HERTZ),
+    Rule("high_frequency", f"{BAND}.high_milli_hz", HERTZ),
+    Rule("epoch", "anchor.signal_span.epoch_index", INTEGER),
+    Rule("first_volume", "anchor.signal_span.volume_index_start", INTEGER),
+    Rule("end_volume", "anchor.signal_span.volume_index_end", INTEGER),
+    Rule("confidence_per_mille", "confidence", INTEGER),
+    Rule("text", "text"),
+)

@@ -81,6 +81,8 @@ class SessionReader:
             fields["masterStream"] = remote_ref(self.uri, uuids[master])
         run_fields = self._runs(runs, uuids)
         tasks = {run["task"] for run in run_fields if "task" in run}
+        if len(tasks) == 1:
+            self._features[layout.TASK] = layout.fingerprint(*tasks)
         terms = (ref for r in self.recordings for ref in _task_refs(r.fields))
         fields |= compact(
             participantRefs=[unit.participant],
@@ -131,7 +133,7 @@ class SessionReader:
         if first is None or origin is None:
             return {}
         text, marks = started_at(origin, coarsen=unit.standing.guarded)
-        self._features |= marks
+        self._features |= marks | {layout.START: first.table.suffix}
         if unit.standing.guarded:
             exact = origin.to_text().removesuffix("Z" if origin.offset is None else "")
             self.holder.withhold("", [(("startedAt",), privacy.FORM, exact)])
@@ -155,7 +157,7 @@ class SessionReader:
         holder.note(row.table.path, own=True)
 
     def _place_by_start_times(self, runs: list[list[Recording]], *, has_clock: bool) -> str | None:
-        """StartTime counts from the start of a run's main recording. Gives the master stream's URI."""
+        """StartTime counts from the start of a run's main recording. Gives any master stream."""
         timed = [
             run for run in runs if any(r.kind.modality or "task" in r.name.entities for r in run)
         ]
@@ -271,6 +273,7 @@ class SessionReader:
         for recording in self.recordings:
             if recording.uri in paths:
                 recording.features[layout.SCREEN] = to_text({"path": paths[recording.uri]})
+        self._features[layout.SCREEN] = "events.json"
         return chosen
 
     def _write_medium(self, recording: Recording, uuid: str) -> None:

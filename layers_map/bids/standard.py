@@ -71,6 +71,10 @@ def required_keys(datatype: str, suffix: str) -> list[str]:
     ]
 
 
+def allowed_values(key: str) -> list[str]:
+    return list(schema()["objects"]["metadata"][key].get("enum", ()))
+
+
 KEY_COLUMNS = {
     "participants": "participant_id",
     "sessions": "session_id",

@@ -1,4 +1,4 @@
-"""acq_time cells. A date is public only as `startedAt`, so a cell is rebuilt from that and an offset."""
+"""acq_time cells. Only `startedAt` holds a date, so a cell is rebuilt from it and an offset."""
 
 import re
 

@@ -62,3 +62,9 @@ WITHDRAWN_EXPORTED = Code(
     "The export holds a participant whose consent is withdrawn or expired",
     "For an export to share, use --public.",
 )
+ROUND_TRIP = Code(
+    "round-trip",
+    "error",
+    "The export differs from the source",
+    "This is a fault of layers-map, unless the settings rename participants. Please report it.",
+)

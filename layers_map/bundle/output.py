@@ -49,6 +49,9 @@ class Output:
             self._made.add(parent)
         return place
 
+    def has(self, path: str) -> bool:
+        return self._tree.exists(path)
+
     def write(self, path: str, content: bytes) -> None:
         try:
             with open(self.place(path), "xb", buffering=0) as file:

@@ -73,7 +73,7 @@ def withdrawn_records(store: "Store") -> set[str]:
 def orphans(store: "Store") -> set[str]:
     """The records of participants and sessions whose own lines were deleted from the bundle."""
     own = f"at://{store.keys.did}/"
-    named = {uri for _, s in store.all(SESSION) for uri in s.get("participantRefs", ())}
+    named = filter(None, (store.peek(uri, "participantRefs") for uri in store.uris(SESSION)))
     gone = {uri for uri in named if uri.startswith(own) and uri not in store}
     return with_dependants(store, gone)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from layers_map.bundle import codes, folder
 from layers_map.bundle.job import Job
-from layers_map.bundle.keys import head_uri, key_of, nsid_of, part_uri
+from layers_map.bundle.keys import head_uri, nsid_of, part_uri
 from layers_map.bundle.lines import parse
 from layers_map.bundle.ownership import forget, orphans, withdrawn_records
 from layers_map.bundle.private import dump_withheld
@@ -36,8 +36,7 @@ def save(store: Store, job: Job) -> Tally:
 
 def _copy_withheld(store: Store, job: Job, gone: set[str]) -> None:
     """The values of a record that was removed go with it."""
-    owners = {key_of(uri) for uri in (*store.lines, *store.models) if uri not in gone}
-    if kept := [dump_withheld(item) for item in store.withheld if item.owner in owners]:
+    if kept := list(map(dump_withheld, store.without(gone).present_withheld())):
         path = job.folder / "private/withheld/all.jsonl"
         path.touch(mode=0o600)
         path.write_bytes(b"".join(kept))

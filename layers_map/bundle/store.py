@@ -1,24 +1,34 @@
 """An open bundle: its records by URI, parsed when asked for, with any edits laid over them."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import orjson
+
 from layers_map.bundle import folder, parts
-from layers_map.bundle.keys import PART, Keys, head_uri, nsid_of, part_uri
+from layers_map.bundle.keys import PART, Keys, head_uri, key_of, nsid_of, part_uri
 from layers_map.bundle.lines import Line, parse, scan, uri_in
 from layers_map.bundle.private import Private, read_withheld
 from layers_map.errors import InputError, NotFoundError
 from layers_map.findings import Findings
+from layers_map.mapping.privacy import Withheld
 from layers_map.mapping.wire import COLLECTION, LAYER, Wire
 from layers_map.schema.screen import check_value
 from layers_map.version import BUNDLE_FORMAT
 
 if TYPE_CHECKING:
     from layers_map.records.base import Record
+
+
+@cache
+def _reference_under(field: str) -> re.Pattern[bytes]:
+    # Inside a JSON string, these quotation marks would be escaped.
+    return re.compile(rb'"%s"\s*:\s*\[?\s*"(at://[^"]+)"' % field.encode())
 
 
 class Store:
@@ -141,6 +151,17 @@ class Store:
         record = self.get(uri) if uri in self.models else next(self._parts(uri))
         return {name: value for name, value in record.items() if name != "annotations"}
 
+    def peek(self, uri: str, *fields: str) -> str | None:
+        """The first URI under the first of these fields that a record has, without parsing it."""
+        if uri in self.models:
+            texts: Iterable[bytes] = [orjson.dumps(self.models[uri].to_wire())]
+        else:
+            line = self.lines[uri][0]
+            texts = (own.read() for own in (line._replace(length=min(line.length, 2048)), line))
+        patterns = [_reference_under(name) for name in fields]
+        matches = (pattern.search(text) for text in texts for pattern in patterns)
+        return next((head_uri(match[1].decode()) for match in matches if match), None)
+
     def annotations(self, uri: str) -> Iterator[Wire]:
         """A layer's annotations, holding one record's worth at a time."""
         for part in [self.get(uri)] if uri in self.models else self._parts(uri):
@@ -186,6 +207,11 @@ class Store:
     def withheld(self) -> Private:
         files = sorted(self.path.glob("private/withheld/*.jsonl")) if self.with_private else []
         return Private(item for file in files for item in read_withheld(file))
+
+    def present_withheld(self) -> Iterator[Withheld]:
+        """The withheld values of the records that are still here."""
+        owners = {key_of(uri) for uri in (*self.lines, *self.models)}
+        return (item for item in self.withheld if item.owner in owners)
 
     @cached_property
     def findings(self) -> Findings:

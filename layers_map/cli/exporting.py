@@ -44,3 +44,34 @@ def export(
             progress=progress,
         )
     conclude(f"Wrote {output}.", {"output": output}, findings, as_json=as_json, strict=strict)
+
+
+@click.command()
+@click.argument("source")
+@click.option("--derivatives", is_flag=True, help="Also check each dataset under derivatives/.")
+@options.config
+@options.jobs
+@options.as_json
+@options.strict
+def check(
+    source: str,
+    derivatives: bool,
+    config: Path | None,
+    jobs: int | None,
+    as_json: bool,
+    strict: bool,
+) -> None:
+    """Import and export in a scratch folder, and say what differs."""
+    from layers_map.api import checking
+
+    with progress_bar() as progress:
+        done = checking.check(
+            source, settings=config, derivatives=derivatives, jobs=jobs, progress=progress
+        )
+    typed, residue, private = done.values
+    summary = (
+        f"{len(done.differences):,} differences after the round trip.\n"
+        f"Values: {typed:,} in typed fields, {residue:,} in residue, {private:,} in private/."
+    )
+    result = {"differences": done.differences, "values": done.values._asdict()}
+    conclude(summary, result, done.findings, as_json=as_json, strict=strict)

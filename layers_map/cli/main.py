@@ -16,6 +16,8 @@ COMMANDS = {
     "withheld": "importing:withheld",
     "validate": "validating:validate",
     "export": "exporting:export",
+    "convert": "converting:convert",
+    "check": "exporting:check",
     "publish": "publishing:publish",
     "unpublish": "publishing:unpublish",
     "pull": "publishing:pull",

@@ -100,7 +100,10 @@ def _any_of(values: list[Any]) -> tuple[Any, ...] | None:
 
 
 def same(first: Any, second: Any) -> bool:
-    return bool(first == second) and (type(first) is bool) == (type(second) is bool)
+    """Equal as JSON values: true is not 1, and NaN is itself."""
+    if first == second:
+        return (type(first) is bool) == (type(second) is bool)
+    return type(first) is type(second) and repr(first) == repr(second)
 
 
 class Rules:

@@ -22,13 +22,11 @@ UNREADABLE = "unreadable, so it cannot be screened"
 FORM = "how the file was saved"  # needed only to write it back the same; not a finding
 
 IDENTIFYING_WORDS = frozenset(
-    re.split(
-        " ",
-        "dob bday born mrn ssn nhs initials mail phone mobile fax zip postcode operator "
-        "operators technician physician doctor clinician examiner investigator caregiver "
-        "accession uid guid username user login account password hostname host ip prolific "
-        "mturk worker passport insurance comment comments notes note remark remarks",
-    )
+    {"dob", "bday", "born", "mrn", "ssn", "nhs", "initials", "mail", "phone", "fax", "zip"}
+    | {"postcode", "operator", "operators", "technician", "physician", "doctor", "clinician"}
+    | {"examiner", "investigator", "caregiver", "accession", "uid", "guid", "login", "password"}
+    | {"ip", "prolific", "mturk", "passport", "insurance"}
+    | {"comment", "comments", "note", "notes", "remark", "remarks"}
 )
 IDENTIFYING_STEMS = re.compile(
     r"birth|patient(?!position)|dicom|surname|e?mailad|email|telephone|address|postal|zipcode"
@@ -36,6 +34,7 @@ IDENTIFYING_STEMS = re.compile(
     r"|(first|last|full|given|family|middle|maiden|nick|real|user|host|computer|operators?)name"
     r"|(subject|subj|participant|person|parent|mother|father|child|donor|rater|contact)s?name"
     r"|nameof(subject|participant|person)|(subject|subj|person)(id|code|number)$"
+    r"|^(user|host|account|mobile|worker)(id|number)?$|mobile(number|phone)|(account|user|worker)id"
     r"|contact(info|person|details)|emergencycontact|subjectartefact"
 )
 DATE_WORDS = frozenset({"date", "datetime", "dates"})

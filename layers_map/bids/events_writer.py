@@ -1,0 +1,177 @@
+"""Layers back to events tables: to their own files, or as new ones and a derivative."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from layers_map.bids import codes, foreign, layout, rules, standard
+from layers_map.bids.event_tables import event_format
+from layers_map.bids.medium_writer import NOT_OF_A_TABLE, Export, MediumWriter
+from layers_map.bids.montage import uuids_by_name
+from layers_map.bids.names import DESCRIPTION
+from layers_map.bids.placement import Whole
+from layers_map.bundle.events import to_columns
+from layers_map.bundle.pins import OBJECT, PATH
+from layers_map.mapping.features import features_of, with_features
+from layers_map.mapping.privacy import restore_columns
+from layers_map.mapping.rows import Column
+from layers_map.mapping.spans import Clock, span_nanos
+from layers_map.mapping.wire import Wire, compact, ref_uuid
+from layers_map.version import VERSION
+
+DERIVATIVE = "derivatives/annotations"
+NOT_OF_EVENTS = (*NOT_OF_A_TABLE, "recording", "inv", "flip", "mt")
+NEW_TABLE = {"columns": ["onset", "duration"]}
+
+
+def _clock(writer: MediumWriter | None) -> Clock | None:
+    rate = writer and writer.medium.get("signal", {}).get("samplingFrequencyMilliHz")
+    return Clock({}, Fraction(rate, 1000)) if rate else None
+
+
+def _channels(writer: MediumWriter | None) -> dict[str, str]:
+    return uuids_by_name(writer.medium.get("signal", {}).get("channels", ())) if writer else {}
+
+
+def write_layers(export: Export, layers: list[str], media: Mapping[str, MediumWriter]) -> None:
+    store = export.store
+    with_table: set[str] = set()
+    added = []
+    for uri in layers:
+        expression = store.peek(uri, "expression") or ""
+        record = store.get(expression) if expression in store else {}
+        features = features_of(record)
+        if layout.EVENTS in features:
+            writer = media.get(record.get("mediaRef", ""))
+            _write_own(export, uri, expression, features, writer)
+            with_table.add(record.get("mediaRef", ""))
+        else:
+            added.append((uri, features))
+    tables: dict[str, list[tuple[MediumWriter, list[Wire]]]] = defaultdict(list)
+    for uri, features in added:
+        head = store.head(uri)
+        title = head.get("labelSet") or features.get(OBJECT, "").rpartition("/")[2]
+        placed = list(_on_each_recording(export, uri, head, media, title))
+        if not placed:
+            export.findings.add(
+                codes.NOT_EXPORTED, uri, "a layer with no events on a recording's clock"
+            )
+        for writer, annotations in placed:
+            own = (
+                writer.medium.get("signal", {}).get("eventLayerRef"),
+                writer.run.get("eventLayerRef"),
+            )
+            is_source = uri in own or head.get("sourceMethod", "converted") == "converted"
+            path = writer.name.beside("events", ".tsv", NOT_OF_EVENTS)
+            if not is_source or writer.uri in with_table:
+                suffix = f"desc-{foreign.label(title) or 'annotations'}_events"
+                path = (
+                    f"{DERIVATIVE}/{writer.name.beside(suffix, '.tsv', (*NOT_OF_EVENTS, 'desc'))}"
+                )
+            if not tables[path] or tables[path][0][0] is writer:
+                tables[path].append((writer, annotations))
+    for path, parts in tables.items():
+        _write_new(export, path, parts[0][0], [a for _, annotations in parts for a in annotations])
+
+
+def _write_own(
+    export: Export,
+    uri: str,
+    expression: str,
+    features: Mapping[str, str],
+    writer: MediumWriter | None,
+) -> None:
+    own, path = layout.layout_in(features, layout.EVENTS), features[PATH]
+    form = event_format(own, writer.uri if writer else None, _channels(writer))
+    uuids, columns = to_columns(export.store.annotations(uri), form, _clock(writer))
+    is_unedited = "fingerprint" in own and own["fingerprint"] == layout.table_fingerprint(columns)
+    withheld = export.store.withheld.of(expression, path)
+    columns = restore_columns(columns, uuids, withheld)
+    content = layout.render_table(columns, len(uuids), own, standard.shape("events"), withheld)
+    is_shared = writer and "fingerprint" in own
+    override = writer.name.beside("events", ".tsv", NOT_OF_EVENTS) if writer and is_shared else path
+    export.placement.wholes.append(Whole(path, content, is_unedited, override))
+
+
+def _on_each_recording(
+    export: Export, uri: str, head: Wire, media: Mapping[str, MediumWriter], title: str
+) -> Iterator[tuple[MediumWriter, list[Wire]]]:
+    """The layer's annotations for each recording that they fall on, on that recording's clock."""
+    store = export.store
+    expression = store.get(head["expression"]) if head["expression"] in store else {}
+    first = expression.get("mediaRef") or next(iter(head.get("mediaRefs", ())), None)
+    found: dict[str, list[Wire]] = defaultdict(list)
+    timed = [w for w in media.values() if "task" in w.name.entities]
+    for annotation in store.annotations(uri):
+        anchor = annotation.get("anchor", {})
+        scope = (anchor.get("signalSpan") or anchor.get("temporalSpan") or {}).get("scope", {})
+        session = scope.get("sessionRef") or (None if first or scope else head.get("sessionRef"))
+        if title and "label" not in annotation:
+            annotation = annotation | {"label": title}
+        if not session:
+            found[scope.get("mediaRef", first)].append(annotation)
+            continue
+        for writer in timed:
+            is_elsewhere = scope.get("mediaRef", writer.uri) != writer.uri or (
+                "stream" in scope
+                and ref_uuid(scope["stream"]) != ref_uuid(writer.medium.get("stream"))
+            )
+            if writer.session_uri == session and not is_elsewhere and writer.offset is not None:
+                found[writer.uri].append(_shifted(annotation, writer))
+    return ((media[own], annotations) for own, annotations in found.items() if own in media)
+
+
+def _shifted(annotation: Wire, writer: MediumWriter) -> Wire:
+    anchor = annotation.get("anchor", {})
+    span = anchor.get("signalSpan", {})
+    if "startNanos" not in span and "temporalSpan" not in anchor:
+        return annotation  # samples are the stream's own
+    times = (None if t is None else t - (writer.offset or 0) for t in span_nanos(anchor))
+    moved = compact(**dict(zip(("startNanos", "endingNanos"), times, strict=True)))
+    return annotation | {"anchor": {"signalSpan": span | moved}}
+
+
+def _with_names(annotation: Wire, sensors: Mapping[str, str]) -> Wire:
+    """Sensors, and channels known only by name, as features: the rules know channels by uuid."""
+    span = annotation.get("anchor", {}).get("signalSpan", {})
+    names = [
+        sensors[uuid] for ref in span.get("sensors", ()) if (uuid := ref_uuid(ref) or "") in sensors
+    ]
+    lone = () if "channels" in span else span.get("channelNames", ())
+    found = {"sensor": ",".join(names), "channel": ",".join(lone)}
+    return with_features(annotation, {key: text for key, text in found.items() if text})
+
+
+def _write_new(export: Export, path: str, writer: MediumWriter, annotations: list[Wire]) -> None:
+    clock = _clock(writer)
+    signal = writer.medium.get("signal", {})
+    sensors = {sensor["uuid"]["value"]: sensor["name"] for sensor in signal.get("sensors", ())}
+
+    def onset(annotation: Wire) -> tuple[bool, int]:
+        start = span_nanos(annotation.get("anchor"), clock)[0]
+        return start is None, start or 0
+
+    ordered = (_with_names(annotation, sensors) for annotation in sorted(annotations, key=onset))
+    form = replace(event_format({}, writer.uri, _channels(writer)), rules=rules.ADDED_EVENTS)
+    uuids, columns = to_columns(ordered, form, clock)
+    filled: dict[str, Column] = {key: cells for key, cells in columns.items() if any(cells)}
+    content = layout.render_table(filled, len(uuids), NEW_TABLE, standard.shape("events"))
+    export.placement.wholes.append(Whole(path, content, False, path))
+    defined = standard.defined_columns("events")
+    export.describe_columns(path, [key for key in filled if key not in defined])
+    if "channel" in filled:
+        described = {"channel": {"Description": "The channels of the event.", "Delimiter": ","}}
+        export.placement.documents.append((path.removesuffix(".tsv") + ".json", described))
+    if path.startswith(DERIVATIVE):
+        export.placement.documents.append((f"{DERIVATIVE}/{DESCRIPTION}", _derivative()))
+
+
+def _derivative() -> dict[str, Any]:
+    return {
+        "Name": "Annotations",
+        "BIDSVersion": standard.schema()["bids_version"],
+        "DatasetType": "derivative",
+        "GeneratedBy": [{"Name": "layers-map", "Version": VERSION}],
+    }

@@ -1,0 +1,210 @@
+"""One participant's records back to files: the unit of work of an export."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from layers_map.bids import codes, foreign, layout, standard, times
+from layers_map.bids.events_writer import write_layers
+from layers_map.bids.holdings import Holding, holdings
+from layers_map.bids.layout import Layout
+from layers_map.bids.medium_writer import Export, MediumWriter
+from layers_map.bids.names import joined, parse_name
+from layers_map.bids.participant_rules import PARTICIPANTS
+from layers_map.bids.participants import ID, implied_species
+from layers_map.bids.placement import Placement, Row
+from layers_map.bids.renaming import Renaming
+from layers_map.bundle.output import Output
+from layers_map.bundle.pins import PATH, pins_of
+from layers_map.bundle.store import Store
+from layers_map.findings import Findings
+from layers_map.mapping.conversions import Context
+from layers_map.mapping.features import features_of
+from layers_map.mapping.moments import (
+    PRECISION_FEATURE,
+    Moment,
+    parse_moment,
+    session_start,
+    started_at,
+)
+from layers_map.mapping.privacy import OLD_AGE, Withheld, restore_columns
+from layers_map.mapping.rows import backward_rows
+from layers_map.mapping.wire import PARTICIPANT, Wire
+from layers_map.sources.tables import column_keys
+from layers_map.sources.tree import Pin
+
+Cells = dict[str, str | None]
+
+
+@dataclass
+class Plan:
+    """What every unit of an export is told."""
+
+    store: Store
+    output: Output
+    groups: dict[str, dict[str, list[str]]]  # participant -> session -> media
+    folders: dict[str, str]  # by participant
+    layers: dict[str, list[str]]  # by participant
+    tables: dict[str, tuple[Layout, Context]]  # each participants.tsv, by its path
+    renaming: Renaming
+    withheld: dict[str, list[Withheld]]  # by the source file
+
+    def write(self, placement: Placement) -> None:
+        for path, content in placement.files(lambda path: self.withheld.get(path, [])):
+            self.write_file(path, content)
+
+    def write_file(self, path: str, content: bytes) -> None:
+        self.output.write(self.renaming.path(path), self.renaming.content(content, path))
+
+
+class Written(NamedTuple):
+    rest: Placement  # what other units have a say in too
+    findings: Findings
+    pins: dict[str, Pin]
+
+
+def place_holdings(
+    export: Export, uri: str, features: Mapping[str, str]
+) -> list[tuple[Holding, Cells]]:
+    """Place all that a record holds of files. Gives the rows that its typed fields complete."""
+    own = []
+    for holding in holdings(features):
+        name, positions = holding.name, holding.positions
+        if name.extension.endswith(".json"):
+            export.placement.documents.append((name.path, holding.document()))
+        if "columns" in holding.layout:
+            export.placement.headers.append((name.path, holding.layout))
+        if not positions:
+            continue
+        withheld = export.store.withheld.of(uri, name.path)
+        columns = restore_columns(holding.columns(), list(map(str, positions)), withheld)
+        for at, position in enumerate(positions):
+            cells = {key: column[at] for key, column in columns.items()}
+            export.placement.rows.append(Row(name.path, position, cells))
+            if holding.layout.get("own"):
+                own.append((holding, cells))
+    return own
+
+
+def write_unit(plan: Plan, owner: str) -> Written:
+    store, subject = plan.store, plan.folders[owner]
+    export = Export(store, plan.output.settings, plan.withheld)
+    sessions = {uri: store.get(uri) for uri in plan.groups[owner] if uri}
+    folders = foreign.session_folders(subject, sessions)
+    if PARTICIPANT in owner:
+        _write_participant(export, plan, owner, subject)
+    elif owner:
+        export.findings.add(
+            codes.MUST_SUPPLY, subject, "a participant (the session's id stands in)"
+        )
+    writers: dict[str, MediumWriter] = {}
+    pins: dict[str, Pin] = {}
+    for session_uri, uris in plan.groups[owner].items():
+        session, folder = sessions.get(session_uri, {}), folders.get(session_uri, subject)
+        origin = _write_session(export, session_uri, session, folder) if session else None
+        media = {uri: store.get(uri) for uri in uris}
+        stems = foreign.stems_in(folder, session, media, export.settings)
+        for uri, medium in media.items():
+            if uri in stems:
+                path = stems[uri] + foreign.data_ending(parse_name(stems[uri]).suffix, medium)
+                if not plan.output.data:
+                    export.findings.add(codes.MUST_SUPPLY, path, "the data file")
+            elif foreign.is_from_bids(medium):
+                path = features_of(medium)[PATH]
+                pins |= pins_of(medium) if plan.output.data else {}
+            else:
+                export.findings.add(
+                    codes.NOT_EXPORTED,
+                    features_of(medium).get(PATH, uri),
+                    f"a medium of kind {medium['kind']}",
+                )
+                continue
+            writer = writers[uri] = MediumWriter(
+                export, uri, medium, parse_name(path), session_uri, session
+            )
+            writer.write()
+            for holding, cells in place_holdings(export, uri, writer.features):
+                cells.setdefault("filename", path.removeprefix(f"{holding.name.folder}/"))
+                _set_time(cells, origin, writer.offset)
+    write_layers(export, plan.layers.get(owner, []), writers)
+    if PARTICIPANT in owner:
+        plan.write(export.placement.take_below(subject))
+    return Written(export.placement, export.findings, pins)
+
+
+def _write_participant(export: Export, plan: Plan, uri: str, folder: str) -> None:
+    record = export.store.get(uri)
+    features = features_of(record)
+    root, _, subject = folder.rpartition("/")
+    path = joined(root, "participants.tsv")
+    cells = next((cells for _, cells in place_holdings(export, uri, features)), None)
+    own, context = plan.tables.get(path, ({}, Context()))
+    keys = column_keys(own.get("columns", ()), standard.shape("participants"))
+    if "species" not in keys and record.get("species") == implied_species(subject):
+        record.pop("species", None)
+    residue = {key: text for key, text in (cells or {}).items() if text is not None}
+    columns = backward_rows(PARTICIPANTS, [(record, residue)], own.get("spelling"), context)
+    row: Cells = {ID: subject} | {key: column[0] for key, column in columns.items()}
+    # A withheld cell never filled its typed field, so that field's absence is no edit.
+    unseen = {w.name for w in export.store.withheld.of(uri, path) if w.reason != OLD_AGE}
+    row |= {key: text for key, text in residue.items() if key in unseen and key not in row}
+    if cells is not None:
+        cells.clear()
+        cells |= row
+    elif len(row) > 1 or not foreign.own_folder(features):
+        export.placement.rows.append(Row(path, None, row))
+    elif path not in plan.tables:
+        export.placement.spare_rows.append(Row(path, None, row))
+    added = [
+        k
+        for k in row
+        if k not in keys and k not in residue and k not in standard.defined_columns("participants")
+    ]
+    export.describe_columns(path, added)
+
+
+def _origin(export: Export, uri: str, session: Wire, features: dict[str, str]) -> Moment | None:
+    """The session's exact start, where the records or the private values still give it."""
+    if features.get(PRECISION_FEATURE) != "year":
+        return session_start(session, features)
+    kept: Any = next((item.value for item in export.store.withheld.of(uri, "")), "")
+    exact = parse_moment(kept)
+    if exact and started_at(exact, coarsen=True)[0] == session.get("startedAt"):
+        return exact
+    is_coarse = session.get("startedAt", "").endswith("-01-01T00:00:00Z")
+    return None if is_coarse else session_start(session, features)
+
+
+def _set_time(cells: Cells, origin: Moment | None, offset: int | None) -> None:
+    form, kept = cells.pop(times.FORM, None), cells.get(times.ACQ_TIME)
+    if (
+        form
+        and origin
+        and offset is not None
+        and not (kept and times.still_holds(kept, origin, offset))
+    ):
+        cells[times.ACQ_TIME] = times.render(origin, offset, form)
+    elif form and (origin is None or offset is None):
+        cells[times.ACQ_TIME] = None
+
+
+def _write_session(export: Export, uri: str, session: Wire, folder: str) -> Moment | None:
+    features = features_of(session)
+    origin = _origin(export, uri, session, features)
+    subject, _, label = folder.rpartition("/")
+    own = place_holdings(export, uri, features)
+    for _, cells in own:
+        cells.setdefault("session_id", label)
+        _set_time(cells, origin, 0)
+    is_new = not foreign.own_folder(features)
+    if origin and label.startswith("ses-") and (is_new or layout.START not in features):
+        form = times.form_of(session["startedAt"] if origin.offset is not None else "", origin)
+        time = times.render(origin, 0, form)
+        if own:
+            own[0][1][times.ACQ_TIME] = time
+        else:
+            path = f"{subject}/{subject.rpartition('/')[2]}_sessions.tsv"
+            export.placement.rows.append(
+                Row(path, None, {"session_id": label, times.ACQ_TIME: time})
+            )
+    return origin

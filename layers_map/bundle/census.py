@@ -1,0 +1,59 @@
+"""How many values a bundle holds in typed fields, in residue and in `private/`."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from layers_map.bundle.store import Store
+from layers_map.mapping.features import features_of, from_text
+from layers_map.mapping.privacy import FORM
+from layers_map.mapping.wire import LAYER, MEMBERSHIP, Wire
+
+# These fields tie records together, or repeat another field. They hold no value of the source.
+STRUCTURE = frozenset(
+    {"$type", "createdAt", "uuid", "scope", "stream", "sessionRef", "mediaRef", "mediaRefs"}
+    | {"participantRefs", "expression", "contents", "consent", "eventLayerRef", "sync", "features"}
+    | {"startSample", "endSample", "volumeIndexStart", "volumeIndexEnd", "eventCodes", "devices"}
+)
+
+
+class Values(NamedTuple):
+    """Each number, text or truth value counts once, also inside a list or an object."""
+
+    typed: int
+    residue: int
+    private: int
+
+
+def _scalars(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_scalars, value.values() if isinstance(value, dict) else value))
+    return value is not None
+
+
+def _count(objects: Iterable[Wire]) -> tuple[int, int]:
+    typed = residue = 0
+    for top in objects:
+        pending: list[Any] = [top]
+        while pending:
+            node = pending.pop()
+            if type(node) is list:
+                pending += node
+            elif type(node) is dict:
+                pending += [value for name, value in node.items() if name not in STRUCTURE]
+                for key, text in features_of(node).items() if "features" in node else ():
+                    if not key.startswith("source."):
+                        residue += _scalars(from_text(text)) if text[:1] in "[{" else 1
+            else:
+                typed += 1
+    return typed, residue
+
+
+def count_values(store: Store) -> Values:
+    counts = [
+        _count(store.annotations(uri) if nsid == LAYER else [store.get(uri)])
+        for nsid in store.types()
+        if nsid != MEMBERSHIP
+        for uri in store.uris(nsid)
+    ]
+    private = sum(_scalars(item.value) for item in store.withheld if item.reason != FORM)
+    return Values(sum(count[0] for count in counts), sum(count[1] for count in counts), private)
