@@ -1,9 +1,10 @@
 """What each neurodata type extends. An extension's types are looked up in the file's own schema."""
 
-import json
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
+
+import orjson
 
 from layers_map.mapping.wire import objects
 from layers_map.nwb.document import EXTENDS, TYPE
@@ -34,19 +35,28 @@ def kinds(document: Mapping[str, Any], path: str) -> tuple[str, ...]:
     return tuple(found)
 
 
+class Schema(NamedTuple):
+    """One file of an extension's schema."""
+
+    content: Any  # without its authors
+    parents: dict[str, str]  # of each type that it defines
+
+
 @lru_cache(maxsize=64)
-def declared_parents(schema: str) -> dict[str, str]:
-    """The parent of each type that one cached schema file defines."""
+def parse_schema(text: str) -> Schema | None:
     try:
-        specs = list(objects(json.loads(schema)))
-    except (ValueError, RecursionError):
-        return {}
-    pairs = (
-        (spec.get(f"{word}_type_def"), spec.get(f"{word}_type_inc"))
-        for spec in specs
-        for word in ("neurodata", "data")
-    )
-    return {own: base for own, base in pairs if isinstance(own, str) and isinstance(base, str)}
+        content = orjson.loads(text)
+    except ValueError:
+        return None
+    parents = {}
+    for spec in objects(content):
+        if "schema" in spec:  # a namespace
+            spec.pop("author", None)
+            spec.pop("contact", None)
+        for word in ("neurodata", "data"):
+            if isinstance(own := spec.get(f"{word}_type_def"), str):
+                parents[own] = str(spec.get(f"{word}_type_inc") or "")
+    return Schema(content, parents)
 
 
 def ancestors(name: str, parents: Mapping[str, str]) -> list[str]:

@@ -29,7 +29,7 @@ TRANSPOSED = Code(
 BAD_REGION = Code(
     "nwb-electrodes-mismatch",
     "warning",
-    "A series' electrodes do not match the electrodes table or the data, so it has no sensors",
+    "A series' electrodes do not match the electrodes table or the columns of its data",
     "Mend the series' electrodes in the file.",
 )
 NO_SENSORS = Code(
@@ -77,7 +77,7 @@ OWN_TIME_ZERO = Code(
 WRITTEN_AS_CORE = Code(
     "nwb-extension-as-core",
     "note",
-    "An extension's schema stays in the source, so its objects have the core type they extend",
+    "An extension's schema is missing or clashes with NWB's, so its objects have their core type",
     "To keep the extension, export with --data.",
 )
 NOT_WRITTEN = Code(

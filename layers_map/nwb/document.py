@@ -8,6 +8,7 @@ stored type where the value does not imply it. Values that are objects stand for
     {"column": "float32"}           a column whose cells are in annotations or sensors
     {"link": "a/b", "file": ...}    a link, perhaps into another file
     {"ref": "a/b"}                  a reference
+    {"schema": ...}                 a file of an extension's schema
 """
 
 import posixpath

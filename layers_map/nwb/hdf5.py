@@ -1,5 +1,6 @@
 """Reading HDF5 through h5py's low-level calls, which cost a fifth of its objects'."""
 
+import errno
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -171,7 +172,7 @@ def open_hdf5(tree: Tree, path: str) -> Iterator[Hdf5]:
         stream = stack.enter_context(tree.open(path))
         place = tree.on_disk(path) if isinstance(tree, LocalTree) else stream
         try:
-            file = h5py.File(place, "r", locking=False if isinstance(place, str) else None)
+            file = _open(place)
         except OSError as error:
             if not stream.seek(0, 2):
                 raise EmptyFileError.at(path) from None
@@ -179,9 +180,20 @@ def open_hdf5(tree: Tree, path: str) -> Iterator[Hdf5]:
         yield Hdf5(stack.enter_context(file))
 
 
+def _open(place: Any) -> h5py.File:
+    try:
+        return h5py.File(place, "r")
+    except OSError as error:
+        if "lock" not in str(error) or error.errno == errno.EAGAIN:
+            raise
+        return h5py.File(place, "r", locking=False)  # a network drive that has no locks
+
+
 def _refusal(message: str) -> str:
     if sizes := re.search(r"truncated file: eof = (\d+).*stored_eof = (\d+)", message):
         return f"the file is truncated: it has {int(sizes[1]):,} of {int(sizes[2]):,} bytes"
+    if "unable to lock" in message:
+        return "another program is writing the file. Close it there first"
     if "signature not found" in message:
         return "not an NWB file: it is not HDF5"
     return f"the file is truncated or damaged: {' '.join(message.split())[:200]}"

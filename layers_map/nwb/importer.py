@@ -66,8 +66,7 @@ def find_series(container: Container, document: Document) -> list[Series]:
         if value == {} and is_series(document, path):
             sampling = sampling_of(container, document, path)
             rows = electrodes.region(document, path)
-            fits = rows and sampling.width in (None, len(rows))
-            found.append(Series(path, kinds(document, path), sampling, rows if fits else None))
+            found.append(Series(path, kinds(document, path), sampling, rows))
     return found
 
 
@@ -97,8 +96,8 @@ class Importer:
         for path, value in document.items():
             if is_a(value, "shape") and all(value["shape"]):
                 self._note_array(document, path)
-        halves = partition(document, [SUBJECT])
-        self.own_subject = halves[SUBJECT]
+        halves = partition(document, [SUBJECT] if who else [])
+        self.own_subject = halves.get(SUBJECT, {})
         self.document, self.hidden = self.screen.split(halves[""])
         self.pins = pin_source(tree, entry.path)
         if entry.path and entry.path != entry.name:
@@ -119,7 +118,8 @@ class Importer:
             if is_a(value, "link") and resolve(document, path) is None:
                 self.shard.findings.add(codes.LINK_NOT_FOLLOWED, f"{self.name}:/{path}")
         for series in self.series:
-            if series.has_signal and not series.rows and f"{series.path}/electrodes" in document:
+            fits = series.rows and series.sampling.width in (None, len(series.rows))
+            if series.has_signal and not fits and f"{series.path}/electrodes" in document:
                 self.shard.findings.add(codes.BAD_REGION, f"{self.name}:/{series.path}")
 
     def _note_array(self, document: Document, path: str) -> None:

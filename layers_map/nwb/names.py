@@ -48,6 +48,17 @@ def stem(path: str) -> str:
     return name
 
 
+def output_name(path: str) -> str:
+    """The path at which a source file or store is exported."""
+    name = path.removesuffix(".zarr")
+    return name if name.lower().endswith(ENDINGS) else f"{name}.nwb"
+
+
+def published_name(tree: Tree, path: str) -> str:
+    """A store that is the whole source has no path in it, so it goes by its own name."""
+    return path or f"{stem(tree.name)}.nwb.zarr"
+
+
 def participant_uri(keys: Keys, participant_id: str) -> str:
     """`participant_id` is the published one: `subject_id`, unless the settings rename it."""
     return keys.uri(PARTICIPANT, participant_id)

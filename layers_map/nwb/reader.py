@@ -16,7 +16,7 @@ from layers_map.mapping.wire import Wire, clip, compact
 from layers_map.nwb.container import opened
 from layers_map.nwb.document import START, SUBJECT, Document, partition
 from layers_map.nwb.importer import Entry, Importer
-from layers_map.nwb.names import find_files, is_store, stem
+from layers_map.nwb.names import find_files, is_store, published_name, stem
 from layers_map.nwb.screening import renamed
 from layers_map.nwb.session import moment_of
 from layers_map.nwb.subject import Subject, add_participant, merged, subject_id
@@ -97,7 +97,7 @@ def _collection(job: Job, name: str, heads: Sequence[Head]) -> Wire:
 
 def plan(tree: Tree, heads: Sequence[Head], job: Job) -> list[Entry]:
     """Each file with its published path and its subject, in the order of `heads`."""
-    names = {head.path: head.path or f"{stem(tree.name)}.nwb.zarr" for head in heads}
+    names = {head.path: published_name(tree, head.path) for head in heads}
     by_subject: dict[str, list[Head]] = {}
     for head in sorted(heads, key=_earliest_first):
         if any(key and key[0] not in "@#" for key in head.subject):

@@ -1,12 +1,13 @@
 """From a container to a document: checks that it is NWB 2, and reads the arrays that describe."""
 
 import re
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
 from layers_map.errors import InputError
 from layers_map.nwb import legacy
-from layers_map.nwb.ancestry import CORE_NAMESPACES, ancestors, declared_parents, kinds
+from layers_map.nwb.ancestry import CORE_NAMESPACES, Schema, ancestors, kinds, parse_schema
 from layers_map.nwb.container import IMPLIED_DTYPES, MAX_VALUE_BYTES, Container
 from layers_map.nwb.document import (
     DTYPE,
@@ -18,6 +19,7 @@ from layers_map.nwb.document import (
     VERSION,
     Document,
     follow,
+    graft,
     is_a,
     parent,
     shape_of,
@@ -41,18 +43,17 @@ HEAD = frozenset({"identifier", START, "nwb_version", "general", SUBJECT})
 
 def read_head(container: Container) -> Document:
     """Only what says which session this is, and whose."""
-    document = container.walk(lambda path: path in HEAD or parent(path) == SUBJECT)
+    document = _walk(container, lambda path: path in HEAD or parent(path) == SUBJECT)
     return _described(container, document)
 
 
 def read_document(container: Container) -> Document:
-    document = container.walk(lambda path: path not in SCHEMAS)
+    document = _walk(container, lambda path: path not in SCHEMAS)
     _note_ancestry(container, document)
     return _described(container, document)
 
 
 def _described(container: Container, document: Document) -> Document:
-    legacy.unwrap(document)
     for path in [key for key, value in document.items() if is_a(value, "shape")]:
         if _describes(document, path):
             load(container, document, path)
@@ -111,17 +112,15 @@ def _check_version(document: Document) -> None:
 
 
 def _note_ancestry(container: Container, document: Document) -> None:
-    legacy.unwrap(document)
-    foreign = []
-    for key in [key for key in document if key.endswith("@namespace")]:
-        if str(document[key]) in CORE_NAMESPACES:
-            del document[key]
-        else:
-            foreign.append(key.removesuffix("@namespace"))
-    parents = _extension_parents(container) if foreign else {}
+    """Add the schemas of the extensions that are in use, and what their types extend."""
+    foreign = [key.removesuffix("@namespace") for key in document if key.endswith("@namespace")]
+    schemas = _extension_schemas(container) if foreign else {}
+    parents = {own: base for s in schemas.values() for own, base in s.parents.items()}
     for path in foreign:
         if found := ancestors(str(document.get(path + TYPE)), parents):
             document[path + EXTENDS] = found
+    for path, schema in schemas.items():
+        graft(document, path.removeprefix("general/"), {"": {"schema": schema.content}})
     for key in [key for key in document if key.endswith(TYPE)]:  # where no schema says so
         path = key.removesuffix(TYPE)
         is_timed = f"{path}/timestamps" in document or f"{path}/starting_time" in document
@@ -130,16 +129,26 @@ def _note_ancestry(container: Container, document: Document) -> None:
             document[path + EXTENDS] = ["TimeSeries"]
 
 
-def _extension_parents(container: Container) -> dict[str, str]:
+def _extension_schemas(container: Container) -> dict[str, Schema]:
     def wanted(path: str) -> bool:
         is_core = not CORE_NAMESPACES.isdisjoint(path.split("/")[1:3])
         return path == "general" or (path.startswith(SCHEMAS) and not is_core)
 
-    parents: dict[str, str] = {}
+    found = {}
     for path, value in container.walk(wanted).items():
-        schema: Any = value
+        text: Any = value
         if is_a(value, "shape") and value["shape"] == [1]:
-            schema = container.plain(container.array(path))[0]
-        if isinstance(schema, str) and path.startswith(SCHEMAS):
-            parents |= declared_parents(schema)
-    return parents
+            text = container.plain(container.array(path))[0]
+        if isinstance(text, str) and path.startswith(SCHEMAS) and (schema := parse_schema(text)):
+            found[path] = schema
+    return found
+
+
+def _walk(container: Container, wanted: Callable[[str], bool]) -> Document:
+    document = container.walk(wanted)
+    legacy.unwrap(document)
+    return {
+        key: value
+        for key, value in document.items()
+        if not (key.endswith("@namespace") and str(value) in CORE_NAMESPACES)
+    }

@@ -1,0 +1,137 @@
+"""The document that the records of an imported file describe, with their edits."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from layers_map.bundle.events import read_events
+from layers_map.bundle.pins import OBJECT, PATH
+from layers_map.bundle.store import Store
+from layers_map.findings import Findings
+from layers_map.mapping.features import features_of
+from layers_map.mapping.wire import Wire
+from layers_map.nwb import codes, copies, electrodes, events
+from layers_map.nwb.devices import put_devices
+from layers_map.nwb.document import (
+    ELECTRODES,
+    PREFIX,
+    SUBJECT,
+    VERSION,
+    Document,
+    escape,
+    graft,
+    object_of,
+    partition,
+    residue_of,
+)
+from layers_map.nwb.screening import restore
+from layers_map.nwb.series import series_part
+from layers_map.nwb.session import session_part
+from layers_map.nwb.subject import subject_part
+
+
+class Sitting(NamedTuple):
+    """The records that become one file."""
+
+    uri: str
+    session: Wire
+    media: dict[str, Wire]
+    layers: dict[str, Wire]  # without their annotations
+
+    @property
+    def file(self) -> str | None:
+        """The URI of the medium that is the NWB file itself, if the records came from one."""
+        found = (uri for uri, m in self.media.items() if PREFIX + VERSION in features_of(m))
+        return next(found, None)
+
+    def offsets(self) -> dict[str, int | None]:
+        """Each medium's start on the session's clock. Its stream outranks its own `sync`."""
+        found = {uri: m.get("sync", {}).get("offsetNanos") for uri, m in self.media.items()}
+        for stream in self.session.get("streams", ()):
+            offset, uri = stream.get("offsetNanos"), stream.get("mediaRef")
+            is_imported = features_of(stream).get(copies.MARK) == str(offset)
+            if offset is not None and not (is_imported and found.get(uri) is not None):
+                found[uri] = offset
+        return found
+
+
+class Assembled(NamedTuple):
+    document: Document
+    series: dict[str, str]  # each medium's path in the file, by URI
+    layers: list[str]  # those that were not in the file
+
+
+def inner_path(record: Wire) -> str:
+    return escape(features_of(record).get(OBJECT, "").strip("/"))
+
+
+def assemble(store: Store, sitting: Sitting, file: str, findings: Findings) -> Assembled:
+    name = features_of(sitting.media[file]).get(PATH, "")
+    paths = {uri: path for uri, medium in sitting.media.items() if (path := inner_path(medium))}
+    document: Document = {}
+    graft(document, "", residue_of(sitting.media[file]))
+    signals = [sitting.media[uri].get("signal", {}) for uri in paths]
+    sensors = electrodes.gather_sensors(signals)
+    rows = {sensor["uuid"]["value"]: row for row, sensor in enumerate(sensors)}
+    offsets = sitting.offsets()
+    _follow_rows(document, sensors)
+    for uri, path in paths.items():
+        medium = sitting.media[uri]
+        part = series_part(medium, offsets[uri], rows)
+        if type(residue_of(medium).get("electrodes")) is list:
+            _follow_rows(part, sensors)
+        graft(document, path, part)
+    device_copies = [signal["device"] for signal in signals if "device" in signal]
+    put_devices(document, sitting.session.get("devices", ()), device_copies)
+    own: dict[str, str] = {}
+    for uri, layer in sitting.layers.items():
+        expression = store.get(layer["expression"]) if layer["expression"] in store else {}
+        if (path := inner_path(expression)) and path not in own:
+            own[path] = uri
+            graft(document, path, residue_of(expression))
+    _put_session(store, sitting, name, document)
+    if sensors or document.get(f"{ELECTRODES}/id", {}) not in ({}, []):
+        _put_electrodes(store, file, sitting.media[file], document, sensors)
+    uris = {path: uri for uri, path in paths.items()}
+    for path in dict.fromkeys([*own, *uris]):
+        if layout := events.layout_of(document, path):
+            form = events.event_format(document, path, layout, uris)
+            columns = {}
+            if path in own:
+                withheld = store.withheld.of(sitting.layers[own[path]]["expression"])
+                columns = read_events(store, own[path], form, withheld)
+            for column in events.put_events(document, path, layout, columns):
+                findings.add(codes.NOT_WRITTEN, f"{name}:/{path}", f"the column {column}")
+    for uri in sitting.media.keys() - paths.keys() - {file}:
+        findings.add(codes.NOT_WRITTEN, uri, "a medium that was added to an NWB session")
+    return Assembled(document, paths, [uri for uri in sitting.layers if uri not in own.values()])
+
+
+def _put_electrodes(
+    store: Store, uri: str, file: Wire, document: Document, sensors: Sequence[Wire]
+) -> None:
+    if type(document.get(f"{ELECTRODES}/id")) is not list:
+        unit = features_of(file).get(electrodes.UNIT_FEATURE)
+        electrodes.put_sensors(document, sensors, unit, store.withheld.of(uri))
+
+
+def _follow_rows(document: Document, sensors: Sequence[Wire]) -> None:
+    """Keep lists of electrodes on the same rows when other rows were removed."""
+    regions = [key for key, value in document.items() if value == {"ref": ELECTRODES}]
+    if regions and sensors:
+        moved = {features_of(s).get(electrodes.ROW): row for row, s in enumerate(sensors)}
+        for path in map(object_of, regions):
+            if type(rows := document.get(path)) is list:
+                document[path] = [moved[str(row)] for row in rows if str(row) in moved]
+
+
+def _put_session(store: Store, sitting: Sitting, name: str, document: Document) -> None:
+    hidden = {str(item.at[0]): item for item in store.withheld.of(sitting.uri) if item.at}
+    values = {key: item.value for key, item in hidden.items()}
+    parts = partition(session_part(sitting.session, name, values), [SUBJECT])
+    graft(document, "", parts[""])
+    for uri in sitting.session.get("participantRefs", ())[:1]:
+        if uri in store:
+            own = subject_part(store, uri) | parts[SUBJECT] | partition(values, [SUBJECT])[SUBJECT]
+            kept = {k: v for k, v in own.items() if k and own.get(object_of(k), k) is not None}
+            graft(document, SUBJECT, {k: v for k, v in kept.items() if v is not None})
+    restore(document, [hidden[key] for key in values])

@@ -1,0 +1,81 @@
+"""A session that did not come from NWB as a document."""
+
+from collections.abc import Callable
+
+from layers_map.bundle.keys import key_of
+from layers_map.bundle.store import Store
+from layers_map.findings import Findings
+from layers_map.mapping.consent import label_of
+from layers_map.mapping.features import features_of
+from layers_map.mapping.moments import session_start
+from layers_map.mapping.wire import Wire
+from layers_map.nwb import codes
+from layers_map.nwb.assembly import Assembled, Sitting
+from layers_map.nwb.document import START, SUBJECT, TYPE, Document, graft, residue_of
+from layers_map.nwb.foreign_series import SeriesWriter
+from layers_map.nwb.session import iso_text
+from layers_map.nwb.subject import subject_part
+from layers_map.signals.samples import Samples
+
+SampleSource = Callable[[str, Wire], Samples | None]  # from a medium's URI and record
+SUBJECT_LEFT_OUT = ("handedness", "handednessScore", "gender", "hearingStatus", "visionStatus")
+SIGNAL_LEFT_OUT = ("powerLineFrequencyMilliHz", "filters", "eventCodes", "referenceScheme")
+SESSION_WORDS = ("institution", "lab", "experiment_description", "protocol", "surgery")
+
+
+def _subject(store: Store, uri: str, findings: Findings) -> Document:
+    record = store.get(uri)
+    part = subject_part(store, uri) | {TYPE: "Subject"}
+    part["subject_id"] = label_of(record["participantId"])
+    taxa = (ref for ref in record.get("knowledgeRefs", ()) if ref["source"] == "ncbi-taxonomy")
+    if "species" not in part and (label := next(taxa, {}).get("label")):
+        part["species"] = label
+    for name in SUBJECT_LEFT_OUT:
+        if name in record:
+            findings.add(codes.NOT_WRITTEN, uri, f"a participant's {name}")
+    return part
+
+
+def _session(store: Store, sitting: Sitting, findings: Findings) -> Document:
+    session = sitting.session
+    name = session.get("sessionId", "")
+    document: Document = {"identifier": key_of(sitting.uri)}
+    document["session_description"] = session.get("label") or session.get("task") or name
+    if start := session_start(session, features_of(session)):
+        document[START] = iso_text(start._replace(offset=start.offset or 0))
+        if start.offset is None:
+            findings.add(codes.FILLED_IN, sitting.uri, "the start's time zone, written as UTC")
+    known = {key: text for key, text in residue_of(session).items() if key in SESSION_WORDS}
+    site = {"institution": label} if (label := session.get("siteRef", {}).get("label")) else {}
+    graft(document, "general", site | known | ({"session_id": name} if name else {}))
+    people = [uri for uri in session.get("participantRefs", ()) if uri in store]
+    if len(people) == 1:
+        graft(document, SUBJECT, _subject(store, people[0], findings))
+    elif people:
+        findings.add(codes.NOT_WRITTEN, sitting.uri, "the participants of a session with several")
+    return document
+
+
+def describe(
+    store: Store, sitting: Sitting, samples: SampleSource | None, findings: Findings
+) -> Assembled:
+    document = _session(store, sitting, findings)
+    writer = SeriesWriter(document, findings)
+    for device in sitting.session.get("devices", ()):
+        writer.device(device)
+    offsets, paths = sitting.offsets(), {}
+    signals = {uri: medium for uri, medium in sitting.media.items() if "signal" in medium}
+    for uri, medium in sitting.media.items():
+        if uri not in signals:
+            findings.add(codes.NOT_WRITTEN, uri, f"a medium of the kind {medium['kind']}")
+            continue
+        if offsets[uri] is None and len(signals) > 1:
+            findings.add(codes.FILLED_IN, uri, "a series' start in its session, written as 0")
+        for name in SIGNAL_LEFT_OUT:
+            if name in medium["signal"]:
+                findings.add(codes.NOT_WRITTEN, uri, f"a signal's {name}")
+        paths[uri] = writer.put(
+            uri, medium, offsets[uri], samples(uri, medium) if samples else None
+        )
+    writer.put_electrodes()
+    return Assembled(document, paths, list(sitting.layers))

@@ -1,0 +1,117 @@
+"""Any layer of timed annotations as a TimeIntervals table."""
+
+import json
+from collections.abc import Mapping
+from fractions import Fraction
+
+from layers_map.bundle.pins import PATH
+from layers_map.bundle.store import Store
+from layers_map.findings import Findings
+from layers_map.mapping.events import LABEL_SOURCE
+from layers_map.mapping.features import features_of
+from layers_map.mapping.spans import Clock, span_nanos
+from layers_map.mapping.units import to_digits
+from layers_map.mapping.wire import Wire, ref_uuid
+from layers_map.nwb import codes
+from layers_map.nwb import columns as tables
+from layers_map.nwb.assembly import Sitting
+from layers_map.nwb.document import TYPE, Document, graft, object_name
+
+Row = dict[str, str | None]
+TIMES = ("start_time", "stop_time")
+LISTS = ("channels", "sensors")
+# Names that a TimeIntervals table, or pynwb's class for it, gives a meaning of its own.
+RESERVED = frozenset({"id", "tags", "timeseries", "name", "description", "colnames", "columns"})
+RESERVED |= {*TIMES, *LISTS, "fields", "parent", "children", "meanings_tables"}
+
+
+def free_path(document: Document, folder: str, name: str) -> str:
+    path, turn = f"{folder}/{object_name(name)}", 1
+    while (found := path if turn == 1 else f"{path}_{turn}") in document:
+        turn += 1
+    return found
+
+
+def short_name(record: Wire, default: str) -> str:
+    """A name for what a record describes: its file's, without folder and endings."""
+    text = features_of(record).get(PATH) or record.get("title") or record.get("id") or default
+    return str(text).rpartition("/")[2].partition(".")[0] or default
+
+
+class LayerWriter:
+    def __init__(self, store: Store, sitting: Sitting, findings: Findings) -> None:
+        self.store, self.sitting, self.findings = store, sitting, findings
+        self.offsets = sitting.offsets()
+        signals = {uri: medium.get("signal", {}) for uri, medium in sitting.media.items()}
+        self.names = {
+            thing["uuid"]["value"]: thing["name"]
+            for signal in signals.values()
+            for thing in (*signal.get("channels", ()), *signal.get("sensors", ()))
+        }
+        self.clocks = {
+            uri: Clock({}, Fraction(signal["samplingFrequencyMilliHz"], 1000))
+            for uri, signal in signals.items()
+            if signal
+        }
+        streams = sitting.session.get("streams", ())
+        self.streams = {stream["uuid"]["value"]: stream.get("mediaRef") for stream in streams}
+
+    def _times(self, anchor: Wire | None, layer: Wire, uri: str) -> Row:
+        media = layer.get("mediaRefs", ())
+        span = (anchor or {}).get("signalSpan") or (anchor or {}).get("temporalSpan") or {}
+        scope = span.get("scope") or {"mediaRef": media[0] if len(media) == 1 else None}
+        medium = scope.get("mediaRef") or self.streams.get(ref_uuid(scope.get("stream")))
+        times = span_nanos(anchor, self.clocks.get(medium or ""))
+        shift = self.offsets.get(medium or "")
+        if "sessionRef" in scope and "startNanos" in span:
+            shift = 0  # such a span is on the session's clock already
+        return {
+            name: None if time is None else to_digits(time + (shift or 0), 9)
+            for name, time in zip(TIMES, times, strict=True)
+        }
+
+    def _row(self, annotation: Wire, layer: Wire, uri: str) -> Row:
+        row = self._times(annotation.get("anchor"), layer, uri)
+        span = annotation.get("anchor", {}).get("signalSpan", {})
+        row |= {key: annotation[key] for key in ("label", "value", "text") if key in annotation}
+        if "confidence" in annotation:
+            row["confidence"] = to_digits(annotation["confidence"], 3)
+        for key in LISTS:
+            names = [self.names.get(ref_uuid(ref) or "") for ref in span.get(key, ())]
+            names = list(filter(None, names)) or (
+                span.get("channelNames") if key == LISTS[0] else []
+            )
+            row |= {key: json.dumps(names)} if names else {}
+        for key, value in span.get("frequencyBand", {}).items():
+            is_edge = key.endswith("MilliHz")
+            name = f"frequency_{key.removesuffix('MilliHz')}{'_hz' if is_edge else ''}"
+            row[name] = to_digits(value, 3) if is_edge else str(value)
+        for key, text in features_of(annotation).items():
+            if key != LABEL_SOURCE:
+                is_taken = key in row or key in RESERVED or key.endswith("_index")
+                row[f"{key}_" if is_taken else key] = text
+        for key in annotation.keys() & {"arguments", "parentId", "spatial", "temporal"}:
+            self.findings.add(codes.NOT_WRITTEN, uri, f"an annotation's {key}")
+        return row
+
+    def put(self, document: Document, uri: str, series: Mapping[str, str]) -> None:
+        """Add a layer's table. `series` holds the path of each medium that is in the file."""
+        layer = self.sitting.layers[uri]
+        rows = [self._row(annotation, layer, uri) for annotation in self.store.annotations(uri)]
+        if rows and not any(row[TIMES[0]] for row in rows):
+            self.findings.add(codes.NOT_WRITTEN, uri, "a layer without times")
+            return
+        owner = self.store.get(layer["expression"]) if layer["expression"] in self.store else {}
+        name = layer.get("labelSet") or short_name(owner, "events")
+        path = free_path(document, "intervals", name)
+        about = ", ".join(f"/{series[m]}" for m in layer.get("mediaRefs", ()) if m in series)
+        description = f"The layer {name}" + (f", on {about}" if about else "")
+        graft(document, path, {TYPE: "TimeIntervals", "@description": description})
+        keys = dict.fromkeys([*TIMES, *(key for row in rows for key in row)])
+        tables.declare(document, path, "id", "int64")
+        for key in keys:
+            if key in (*TIMES, *LISTS, "label"):
+                dtype = "float64" if key in TIMES else "text"
+                tables.declare(document, path, key, dtype, ragged=key in LISTS)
+        columns = {key: [row.get(key) for row in rows] for key in ("id", *keys)}
+        tables.put(document, path, (), columns)
