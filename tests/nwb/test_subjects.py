@@ -1,0 +1,103 @@
+import h5py
+import pytest
+
+from layers_map.mapping.features import features_of
+from layers_map.mapping.wire import PARTICIPANT, SESSION
+from layers_map.nwb.subject_rules import SUBJECT_RULES
+from tests.nwb.made import Imported, changed
+
+SUBJECT = "general/subject"
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "fields"),
+    [
+        ("age", "P207DT0H0M0S", {"ageMonths": 6}),
+        ("age", "P3M", {"ageMonths": 3}),
+        ("age", "P90D", {"ageMonths": 2}),
+        ("age", "P1Y6M", {"ageMonths": 18}),
+        ("age", "P10D/P20D", {}),
+        ("age", "P90Y/", {"ageMonths": 1068, "ageIsCapped": True}),
+        ("age", "P20Y/", {}),
+        ("age", "12 mo", {"ageMonths": 12}),
+        ("age", "NA", {}),
+        ("age", "25", {}),
+        ("age@reference", "gestational", {"ageReference": "gestational"}),
+        ("weight", "0.02 kg", {"weightGrams": 20}),
+        ("weight", "2 lbs", {"weightGrams": 907}),
+        ("weight", "NA", {}),
+        ("weight", "25", {}),
+        ("sex", "male", {"sex": "male"}),
+        ("sex", "U", {"sex": "not-reported"}),
+        ("sex", "XO", {}),
+        ("species", "Human", {"species": "homo-sapiens"}),
+        ("species", "House mouse", {"species": "mus-musculus"}),
+        ("species", "rat", {"species": "rattus-norvegicus"}),
+        ("species", "Rattus rattus", {"species": "custom"}),
+        ("species", "http://purl.obolibrary.org/obo/NCBITaxon_10090", {"species": "mus-musculus"}),
+        (
+            "strain",
+            "C57BL/6J (RRID:IMSR_JAX:000664)",
+            {"strainRef": {"source": "rrid", "identifier": "RRID:IMSR_JAX:000664"}},
+        ),
+    ],
+)
+def test_a_value_is_converted_where_certain_and_comes_back(key, text, fields):
+    typed, residue = SUBJECT_RULES.forward({key: text})
+    assert typed == {"ageReference": "birth"} | fields
+    assert SUBJECT_RULES.backward(typed, residue) == {key: text}
+
+
+def test_an_age_from_the_date_of_birth_alone(load):
+    own = load({f"{SUBJECT}/age": None})
+    assert own.participant["ageMonths"] == 34 * 12 + 7  # 19 July 1986 to 4 March 2021
+    assert "1986" not in own.public_text()
+    with h5py.File(own.export()) as file:
+        assert "age" not in file[SUBJECT]
+        assert file[f"{SUBJECT}/date_of_birth"][()].startswith(b"1986-07-19")
+
+
+def test_an_old_age_is_capped_and_kept_in_private(load):
+    own = load({f"{SUBJECT}/age": "P97Y"})
+    assert (own.participant["ageMonths"], own.participant["ageIsCapped"]) == (1068, True)
+    assert "P97Y" not in own.public_text()
+    for name, age in (("whole", b"P97Y"), ("public", b"P89Y/")):
+        with h5py.File(own.export(name, public=name == "public")) as file:
+            assert file[f"{SUBJECT}/age"][()] == age
+
+
+def test_a_taxon_url_is_kept_as_an_identifier(load):
+    own = load({f"{SUBJECT}/species": "http://purl.obolibrary.org/obo/NCBITaxon_7955"})
+    assert own.participant["species"] == "custom"
+    assert own.participant["knowledgeRefs"][0]["identifier"].endswith("7955")
+
+
+def test_one_subject_across_files_and_keys_that_last(rich, tmp_path):
+    changed(rich, tmp_path / "lab/b.nwb", {})
+    before = Imported(tmp_path / "lab", tmp_path / "first").store
+    later = {"session_start_time": "2022-03-04T10:00:00+00:00", "identifier": "two"}
+    later |= {f"{SUBJECT}/age": "P35Y", f"{SUBJECT}/weight": None}
+    changed(rich, tmp_path / "lab/a.nwb", later)
+    own = Imported((tmp_path / "lab").rename(tmp_path / "moved"), tmp_path)
+    assert (len(own.store.uris(PARTICIPANT)), len(own.store.uris(SESSION))) == (1, 2)
+    assert own.participant["ageMonths"] == 34 * 12
+    assert set(before.lines) < set(own.store.lines)
+    own.store.model(own.store.uris(PARTICIPANT)[0]).sex = "other"
+    folder = own.export().parent
+    for name, age, has_weight in (("a", b"P35Y", False), ("b", b"P34Y", True)):
+        with h5py.File(folder / f"{name}.nwb") as file:
+            own = file[SUBJECT]
+            assert (own["age"][()], "weight" in own, own["sex"][()]) == (age, has_weight, b"O")
+
+
+def test_unrelated_files_do_not_collide(rich, tmp_path):
+    other = changed(rich, tmp_path / "x" / rich.name, {"identifier": "another"})
+    first, second = Imported(rich, tmp_path / "1"), Imported(other, tmp_path / "2")
+    assert set(first.store.lines).isdisjoint(second.store.lines)
+
+
+def test_a_subject_without_an_id_gets_none_on_export(load):
+    own = load({f"{SUBJECT}/subject_id": None})
+    assert features_of(own.participant)["source.participantId"] == "file name"
+    with h5py.File(own.export()) as file:
+        assert "subject_id" not in file[SUBJECT]
