@@ -5,14 +5,16 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Self, cast
 
+from layers_map.api import tabling
 from layers_map.api.exporting import export_store
 from layers_map.api.formats import Source
 from layers_map.api.importing import Config, import_dataset, no_collection_pauses
 from layers_map.bundle import folder
 from layers_map.bundle.job import Job, Progress
-from layers_map.bundle.query import Records
+from layers_map.bundle.query import Records, layers_named, layers_on
 from layers_map.bundle.save import save
 from layers_map.bundle.store import Store
 from layers_map.errors import NotFoundError
@@ -23,6 +25,8 @@ from layers_map.settings import Settings
 from layers_map.sources.staging import staged
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from layers_map.records import (
         AnnotationLayer,
         Collection,
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
         Participant,
         Session,
     )
+    from layers_map.records.base import Record
 
 
 class Bundle:
@@ -83,6 +88,31 @@ class Bundle:
     def withheld(self) -> Iterator[Withheld]:
         """Every value that stays in `private/`, with its file and the reason."""
         return (item for item in self.store.withheld if item.reason != FORM)
+
+    def _uri(self, record: "Record") -> str:
+        if getattr(record, "uri", None) not in self.store:
+            raise NotFoundError("this takes a record of this bundle, as `find` gives it")
+        return str(record.uri)
+
+    def events(
+        self, of: "Media | Session", layer: str | None = None, *, private: bool = False
+    ) -> "pa.Table":
+        """The events of a recording or a session, on its own clock: all, or one layer's."""
+        from layers_map.bundle.tables.building import events_on
+
+        uri = self._uri(of)
+        layers = layers_on(self.store, uri)
+        layers = layers if layer is None else layers_named(self.store, layers, layer)
+        return events_on(self.store, layers, uri, private=private)
+
+    def table(self, name: str, *, private: bool = False) -> "pa.Table":
+        """All participants, sessions, media, channels, sensors or events."""
+        return tabling.table(self, name, private=private)
+
+    def report(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write an overview of the dataset as one HTML file."""
+        write = resolve_name("layers_map.api.reporting:write_report")
+        write(self.store, path, overwrite=overwrite)
 
     def validate(self) -> Findings:
         """What is wrong with the records as they are now, edits included."""

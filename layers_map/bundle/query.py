@@ -1,7 +1,7 @@
 """The records of one type in an open bundle, as models: listed, found, added and removed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from layers_map.bundle import ownership
@@ -19,6 +19,40 @@ Model = TypeVar("Model", bound="Record")
 
 ENTITY = re.compile(r"(?:^|_)([a-z]+)-([^_.]+)")
 SHORT_NAMES = {"sub": "subject", "ses": "session", "acquisition": "acq", "participant": "subject"}
+
+
+def layer_name(head: Wire, features: Mapping[str, str]) -> str:
+    """A layer's own name, or that of its table in the source. `features` are its expression's."""
+    return head.get("labelSet") or features.get(OBJECT, "").rpartition("/")[2] or "events"
+
+
+def layers_on(store: Store, uri: str) -> list[str]:
+    """The layers of a medium or a session, with those of its session or its media."""
+    record = store.get(uri)
+    if record["$type"] == SESSION:
+        media = filter(None, (stream.get("mediaRef") for stream in record["streams"]))
+        return store.layers_of(uri) + [
+            layer
+            for layer in dict.fromkeys(layer for own in media for layer in store.layers_of(own))
+            if store.peek(layer, "sessionRef") != uri
+        ]
+    found = [record.get("signal", {}).get("eventLayerRef"), *store.layers_of(uri)]
+    if session := record.get("sessionRef"):
+        found += [own for own in store.layers_of(session) if "mediaRefs" not in store.head(own)]
+    return [layer for layer in dict.fromkeys(found) if layer in store]
+
+
+def layers_named(store: Store, layers: list[str], name: str) -> list[str]:
+    def own_name(head: Wire) -> str:
+        expression = store.get(head["expression"]) if head["expression"] in store else {}
+        return layer_name(head, features_of(expression))
+
+    names = {uri: own_name(store.head(uri)) for uri in layers}
+    if name not in names.values():
+        listed = ", ".join(map(repr, dict.fromkeys(names.values()))) or "none"
+        hint = did_you_mean(name, names.values()) or f" It has: {listed}."
+        raise NotFoundError(f"this recording has no layer named {name!r}.{hint}")
+    return [uri for uri in layers if names[uri] == name]
 
 
 class Describer:
@@ -41,7 +75,7 @@ class Describer:
             target = next(iter(record.get("mediaRefs", ())), record.get("sessionRef"))
             names = self.describe(owner) if (owner := self._owner(target)) else {}
             own = features_of(self._owner(record["expression"]))
-            found = {"name": record.get("labelSet"), "path": own.get(PATH)}
+            found = {"name": layer_name(record, own), "path": own.get(PATH)}
             return names | _known(found | {"object": own.get(OBJECT), "kind": record["kind"]})
         session = record if nsid == SESSION else self._owner(record.get("sessionRef"))
         person = next(

@@ -1,0 +1,76 @@
+"""Tables across bundles: as Arrow, or as a folder of Parquet files."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from layers_map.bundle.job import Progress
+from layers_map.bundle.store import Store
+from layers_map.bundle.tables import NAMES
+from layers_map.errors import InputError
+from layers_map.sources.staging import staged
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from layers_map.api.bundle import Bundle
+
+    Bundles = Bundle | str | Path | Iterable[Bundle | str | Path]
+
+
+def _listed(bundles: "Bundles") -> "list[Store | Path]":
+    several = (
+        bundles if isinstance(bundles, Iterable) and not isinstance(bundles, str) else [bundles]
+    )
+    return [Path(own) if isinstance(own, str | Path) else own.store for own in several]
+
+
+def _opened(bundles: "list[Store | Path]") -> Iterator[Store]:
+    """One at a time. Two bundles of one dataset would double every join."""
+    seen: dict[str, Path] = {}
+    for own in bundles:
+        store = Store(own) if isinstance(own, Path) else own
+        if store.keys.dataset in seen:
+            raise InputError(
+                f"{store.path} and {seen[store.keys.dataset]} hold the same dataset, "
+                "so their rows would share keys. Give one of them."
+            )
+        seen[store.keys.dataset] = store.path
+        yield store
+
+
+def table(bundles: "Bundles", name: str, *, private: bool = False) -> "pa.Table":
+    """The participants, sessions, media, channels, sensors or events of one bundle or many."""
+    from layers_map.bundle.tables import building
+
+    return building.table(_opened(_listed(bundles)), name, private=private)
+
+
+def _holds_only_tables(folder: Path) -> bool:
+    return {file.name for file in folder.glob("[!.]*")} <= {f"{name}.parquet" for name in NAMES}
+
+
+def write_tables(
+    bundles: "Bundles",
+    output: str | Path,
+    *,
+    private: bool = False,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> dict[str, int]:
+    """Write each table as Parquet, and return how many rows each has."""
+    from layers_map.bundle.tables.building import write_parquet
+
+    listed, turns = _listed(bundles), count(1)
+    paths = [own if isinstance(own, Path) else own.path for own in listed]
+
+    def done() -> None:
+        if progress:
+            progress("Bundles", next(turns), len(listed))
+
+    target = Path(output)
+    with staged(
+        target, overwrite=overwrite, protect=paths, replaceable=_holds_only_tables
+    ) as draft:
+        return write_parquet(_opened(listed), draft, private=private, done=done)

@@ -1,0 +1,3 @@
+"""A bundle's records as Arrow tables and as Parquet."""
+
+NAMES = ("participants", "sessions", "media", "channels", "sensors", "events")

@@ -1,0 +1,62 @@
+"""The source's own columns and keys that no typed field took."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from layers_map.bundle.tables.batches import Quoted
+from layers_map.mapping.features import features_of, from_text, to_text
+from layers_map.mapping.privacy import FORM, Withheld
+from layers_map.mapping.wire import Wire
+
+OWN_ROW = re.compile(
+    r"bids:(?:(?:participants|sessions|scans)\.tsv|phenotype/[^#]+)#(.+)(?<!\.form)"
+)
+# Of an NWB object, the values that stand directly in it; "@" marks an attribute.
+SOURCE_KEY = re.compile(r"(?:bids\.|bxi\.|file\.|nwb\.(?:general/subject/|general/|@)?)([^/@#]+)")
+BOOKKEEPING = frozenset({"neurodata_type", "namespace", "object_id"})
+
+
+def _cell(value: object) -> str | None:
+    if isinstance(value, str):
+        return Quoted(value)
+    return None if value is None else to_text(value)
+
+
+def of_record(record: Wire) -> Iterator[tuple[str, str | None]]:
+    """A record's row in its source's table, and the single values of its sidecar."""
+    for key, text in features_of(record).items():
+        if match := OWN_ROW.fullmatch(key):
+            yield match[1], text
+        elif (match := SOURCE_KEY.fullmatch(key)) and match[1] not in BOOKKEEPING:
+            value = from_text(text)
+            if not isinstance(value, dict | list):
+                yield match[1], _cell(value)
+
+
+def of_part(part: Wire) -> dict[str, str]:
+    """The columns of a channel or a sensor."""
+    return {k: text for k, text in features_of(part).items() if not k.startswith("source.")}
+
+
+def is_column(item: Withheld) -> bool:
+    return item.reason != FORM and len(item.at) == 1 and isinstance(item.value, dict)
+
+
+def withheld_of_record(items: Iterable[Withheld]) -> Iterator[tuple[str, str | None]]:
+    for item in items:
+        if item.path.endswith(".tsv") and is_column(item):
+            if len(item.value) == 1 and next(iter(item.value)).isdecimal():
+                yield item.name, next(iter(item.value.values()))
+        elif item.reason != FORM and not isinstance(item.value, dict | list):
+            name = item.name.removeprefix("general/").removeprefix("subject/")
+            if name and "/" not in name:
+                yield name, _cell(item.value)
+
+
+def withheld_by_row(items: Iterable[Withheld]) -> dict[str, dict[str, str]]:
+    """The withheld cells of channels, sensors or events: column -> uuid -> text."""
+    columns: dict[str, dict[str, str]] = {}
+    for item in filter(is_column, items):
+        cells = {uuid: text for uuid, text in item.value.items() if isinstance(text, str)}
+        columns.setdefault(item.name, {}).update(cells)
+    return columns
