@@ -24,7 +24,7 @@ from layers_map.nwb.document import (
     residue_of,
 )
 from layers_map.nwb.screening import restore
-from layers_map.nwb.series import series_part
+from layers_map.nwb.series import series_part, unwritten_edits
 from layers_map.nwb.session import session_part
 from layers_map.nwb.subject import subject_part
 
@@ -77,6 +77,8 @@ def assemble(store: Store, sitting: Sitting, file: str, findings: Findings) -> A
     for uri, path in paths.items():
         medium = sitting.media[uri]
         part = series_part(medium, offsets[uri], rows)
+        for edit in unwritten_edits(medium, offsets[uri]):
+            findings.add(codes.NOT_WRITTEN, f"{name}:/{path}", edit)
         if type(residue_of(medium).get("electrodes")) is list:
             _follow_rows(part, sensors)
         graft(document, path, part)

@@ -21,6 +21,7 @@ from layers_map.nwb.document import (
 
 NAN = float("nan")
 MAX_CELL_LETTERS = 100_000
+ATTRIBUTES = ("description", "colnames", "namespace", "neurodata_type", "object_id")
 NESTED = "nested"  # marks a column whose cells are arrays
 _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -163,7 +164,8 @@ def put(document: Document, table: str, names: Sequence[str], columns: Columns) 
         path = f"{table}/{escape(name)}"
         cells = columns.get(name, [None] * count)
         if path not in document and any(text is not None for text in cells):
-            path = declare(document, table, unescape(object_name(name)), _guess(cells))
+            own = f"{name}_" if name in ATTRIBUTES else unescape(object_name(name))
+            path = declare(document, table, own, _guess(cells))
         if is_a(form := document.get(path), "column"):
             _fill(document, path, form, _with_ids(cells) if name == "id" else cells)
 

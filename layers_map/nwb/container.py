@@ -18,7 +18,13 @@ MAX_NESTING = 64
 MAX_VALUE_BYTES = 1 << 28  # of one array that is read whole, or of one chunk
 # The schema's own words, and ids that a writer makes afresh.
 BOILERPLATE = frozenset({"help", "object_id"})
+# What a value of the wrong kind, such as a number for a name, leads to.
+WRONG_KIND = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 IMPLIED_DTYPES = ("text", "ref", "float64", "int64", "bool")
+
+
+class ElsewhereError(InputError):
+    """A dataset's values are stored outside its file."""
 
 
 class Container(ABC):
@@ -51,7 +57,7 @@ class Container(ABC):
             except UnicodeDecodeError:
                 return value.decode("latin-1")
         if isinstance(value, np.ndarray | np.generic):
-            array = np.asarray(value)
+            array: Any = np.asarray(value)
             if array.dtype.names:
                 fields = [self.plain(array[name]) for name in array.dtype.names]
                 return list(map(list, zip(*fields, strict=True))) if array.ndim else fields
@@ -93,7 +99,7 @@ def opened(tree: Tree, path: str) -> Iterator[Container]:
         if str(error).startswith(shown):
             raise
         raise InputError(f"{shown}: {error}") from None
-    except (OSError, RuntimeError, KeyError, ValueError, TypeError, IndexError) as error:
+    except (OSError, RuntimeError, *WRONG_KIND) as error:
         if isinstance(error, OSError) and error.errno:  # the machine's fault, not the file's
             raise
         cause = " ".join(str(error).split())[:200]

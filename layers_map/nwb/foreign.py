@@ -23,16 +23,23 @@ SIGNAL_LEFT_OUT = ("powerLineFrequencyMilliHz", "filters", "eventCodes", "refere
 SESSION_WORDS = ("institution", "lab", "experiment_description", "protocol", "surgery")
 
 
-def _subject(store: Store, uri: str, findings: Findings) -> Document:
+def note_left_out(store: Store, sitting: Sitting, findings: Findings) -> None:
+    """Name the typed fields that NWB has no place for."""
+    for uri in sitting.session.get("participantRefs", ()):
+        for name in filter((store.get(uri) if uri in store else {}).get, SUBJECT_LEFT_OUT):
+            findings.add(codes.NOT_WRITTEN, uri, f"a participant's {name}")
+    for uri, medium in sitting.media.items():
+        for name in filter(medium.get("signal", {}).get, SIGNAL_LEFT_OUT):
+            findings.add(codes.NOT_WRITTEN, uri, f"a signal's {name}")
+
+
+def _subject(store: Store, uri: str) -> Document:
     record = store.get(uri)
     part = subject_part(store, uri) | {TYPE: "Subject"}
     part["subject_id"] = label_of(record["participantId"])
-    taxa = (ref for ref in record.get("knowledgeRefs", ()) if ref["source"] == "ncbi-taxonomy")
-    if "species" not in part and (label := next(taxa, {}).get("label")):
-        part["species"] = label
-    for name in SUBJECT_LEFT_OUT:
-        if name in record:
-            findings.add(codes.NOT_WRITTEN, uri, f"a participant's {name}")
+    for ref in record.get("knowledgeRefs", ()):
+        if ref["source"] == "ncbi-taxonomy" and "label" in ref:
+            part.setdefault("species", ref["label"])
     return part
 
 
@@ -50,7 +57,7 @@ def _session(store: Store, sitting: Sitting, findings: Findings) -> Document:
     graft(document, "general", site | known | ({"session_id": name} if name else {}))
     people = [uri for uri in session.get("participantRefs", ()) if uri in store]
     if len(people) == 1:
-        graft(document, SUBJECT, _subject(store, people[0], findings))
+        graft(document, SUBJECT, _subject(store, people[0]))
     elif people:
         findings.add(codes.NOT_WRITTEN, sitting.uri, "the participants of a session with several")
     return document
@@ -71,9 +78,6 @@ def describe(
             continue
         if offsets[uri] is None and len(signals) > 1:
             findings.add(codes.FILLED_IN, uri, "a series' start in its session, written as 0")
-        for name in SIGNAL_LEFT_OUT:
-            if name in medium["signal"]:
-                findings.add(codes.NOT_WRITTEN, uri, f"a signal's {name}")
         paths[uri] = writer.put(
             uri, medium, offsets[uri], samples(uri, medium) if samples else None
         )

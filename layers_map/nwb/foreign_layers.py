@@ -22,7 +22,7 @@ TIMES = ("start_time", "stop_time")
 LISTS = ("channels", "sensors")
 # Names that a TimeIntervals table, or pynwb's class for it, gives a meaning of its own.
 RESERVED = frozenset({"id", "tags", "timeseries", "name", "description", "colnames", "columns"})
-RESERVED |= {*TIMES, *LISTS, "fields", "parent", "children", "meanings_tables"}
+RESERVED |= {*tables.ATTRIBUTES, *TIMES, *LISTS, "fields", "parent", "children", "meanings_tables"}
 
 
 def free_path(document: Document, folder: str, name: str) -> str:

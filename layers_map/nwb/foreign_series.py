@@ -114,19 +114,19 @@ class SeriesWriter:
         extra = features_of(channel) | features_of(sensor)
         ref = (channel.get("group") or sensor.get("group") or {}).get("knowledgeRef", {})
         group = self._group(
-            extra.pop("group", None) or ref.get("identifier") or signal["modality"], signal
+            extra.pop("group", "") or ref.get("identifier") or signal["modality"], signal
         )
         row |= compact(
             channel_name=channel.get("name"),
             channel_type=channel.get("type"),
-            location=extra.pop("location", None)
+            location=extra.pop("location", "")
             or sensor.get("anatomyRef", {}).get("label")
             or UNKNOWN,
             group=group,
             group_name=leaf(group),
             status=channel.get("status"),
             status_description=channel.get("statusDescription"),
-            description=sensor.get("description") or channel.get("description"),
+            channel_description=sensor.get("description") or channel.get("description"),
             contact_area_um2=cell(sensor.get("contactAreaSquareMicrometres")),
         )
         for field, name in CUTOFFS.items():
@@ -175,7 +175,7 @@ class SeriesWriter:
                 (at, channel)
             )
         groups = {unit: own for unit, own in groups.items() if own} or {UNKNOWN: []}
-        paths = []
+        paths: list[str] = []
         for kind, own in groups.items():
             name = short_name(medium, signal["modality"]) + (f"_{kind}" if paths else "")
             paths.append(free_path(self.document, "acquisition", name))

@@ -12,7 +12,7 @@ from h5py import h5a, h5d, h5g, h5l, h5o, h5r, h5s, h5t
 from numpy.typing import NDArray
 
 from layers_map.errors import InputError
-from layers_map.nwb.container import BOILERPLATE, MAX_VALUE_BYTES, Container
+from layers_map.nwb.container import BOILERPLATE, MAX_VALUE_BYTES, Container, ElsewhereError
 from layers_map.nwb.document import Document, escape, join, link_target, unescape
 from layers_map.signals.headers.model import EmptyFileError
 from layers_map.sources.tree import LocalTree, Tree
@@ -119,7 +119,7 @@ class Hdf5(Container):
     def array(self, path: str, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         node = h5d.open(self.file.id, self.stored_name(path))
         if not _is_inside(node):
-            raise InputError(f"/{path} keeps its values in another file")
+            raise ElsewhereError(f"/{path} keeps its values in another file")
         shape = node.shape
         if shape is None:
             return np.zeros(0, node.dtype)

@@ -31,7 +31,7 @@ def read_header(tree: Tree, path: str) -> Header:
         found = [s for s in find_series(container, document) if "ElectricalSeries" in s.kinds]
 
     def rank(series: Series) -> tuple[bool, bool, int]:
-        size = (series.sampling.count or 0) * (series.sampling.width or 1)
+        size = (series.sampling.samples or 0) * (series.sampling.width or 1)
         return series.has_signal, series.path.startswith("acquisition/"), size
 
     if not found:
@@ -44,7 +44,7 @@ def read_header(tree: Tree, path: str) -> Header:
     return Header(
         "nwb",
         rate,
-        sampling.count or None,
+        sampling.samples or None,
         tuple(
             HeaderChannel(name, unit if isinstance(unit, str) else None, CHANNEL_TYPE.forward(own))
             for name, own in zip(names, types, strict=True)

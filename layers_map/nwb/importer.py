@@ -34,7 +34,7 @@ from layers_map.nwb.document import (
 )
 from layers_map.nwb.names import FileKeys, is_store, participant_uri
 from layers_map.nwb.sampling import sampling_of
-from layers_map.nwb.screening import Screen, renamed
+from layers_map.nwb.screening import Screen, is_undefined, renamed
 from layers_map.nwb.series import Series, medium_of, nature
 from layers_map.nwb.session import session_fields, take_session_part
 from layers_map.nwb.subject import Subject
@@ -93,12 +93,12 @@ class Importer:
         self._note_links(document)
         self.sensors = self._take_sensors(document)
         self.tables = dict(self._take_tables(document))
-        for path, value in document.items():
-            if is_a(value, "shape") and all(value["shape"]):
-                self._note_array(document, path)
         halves = partition(document, [SUBJECT] if who else [])
         self.own_subject = halves.get(SUBJECT, {})
         self.document, self.hidden = self.screen.split(halves[""])
+        for path, value in self.document.items():
+            if is_a(value, "shape") and all(value["shape"]):
+                self._note_array(document, path)
         self.pins = pin_source(tree, entry.path)
         if entry.path and entry.path != entry.name:
             self.pins.pop("externalUri", None)  # it holds the label that was replaced
@@ -147,7 +147,7 @@ class Importer:
 
     def _take_tables(self, document: Document) -> Iterator[tuple[str, Table]]:
         for path in [path for path, value in document.items() if value == {}]:
-            if layout := events.layout_of(document, path):
+            if not is_undefined(path) and (layout := events.layout_of(document, path)):
                 columns, uneven = events.take_events(document, path, layout)
                 if uneven:
                     self.shard.findings.add(

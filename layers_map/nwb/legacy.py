@@ -12,6 +12,7 @@ from layers_map.nwb.document import (
     is_a,
     parent,
 )
+from layers_map.nwb.rules import SENSOR_DESCRIPTION
 
 # Single values that MatNWB saved as arrays of one.
 SINGLE = re.compile(
@@ -52,8 +53,9 @@ def _split_rows(document: Document, table: str) -> None:
     """A table that is one compound dataset becomes a group of columns."""
     rows, fields = document[table], document.pop(table + DTYPE)
     document |= {table: {}, table + TYPE: "DynamicTable"}
-    document[f"{table}@colnames"] = [name for name, _ in fields]
-    for index, (name, _) in enumerate(fields):
+    names = [SENSOR_DESCRIPTION if name == "description" else name for name, _ in fields]
+    document[f"{table}@colnames"] = names
+    for index, name in enumerate(names):
         column = f"{table}/{escape(name)}"
         document[column] = [row[index] for row in rows]
         document[column + TYPE] = "ElementIdentifiers" if name == "id" else "VectorData"

@@ -20,10 +20,12 @@ from layers_map.nwb.document import (
     object_of,
     unescape,
 )
-from layers_map.nwb.hdf5 import TEXT, Hdf5
+from layers_map.nwb.hdf5 import TEXT, TEXT_IN_MEMORY, Hdf5
 
 DATES = (START, TIME_ZERO, "file_create_date", "date_of_birth")  # stored as ASCII
 CHUNK_BYTES = 1 << 20
+TEXT_IN_FILE = h5py.h5t.py_create(TEXT, logical=True)
+SCALAR = h5py.h5s.create(h5py.h5s.SCALAR)
 
 
 class Stream(NamedTuple):
@@ -44,7 +46,10 @@ class Copy(NamedTuple):
 def numpy_dtype(name: Any) -> np.dtype[Any]:
     if isinstance(name, list):
         return np.dtype([(field, numpy_dtype(own)) for field, own in name])
-    return np.dtype({"text": TEXT, "ref": h5py.ref_dtype, "opaque": "uint8"}.get(name, name))
+    special: dict[str, np.dtype[Any]] = {"text": TEXT, "ref": h5py.ref_dtype}
+    return (
+        special[name] if name in special else np.dtype("uint8" if name == "opaque" else str(name))
+    )
 
 
 def _implied(value: Any) -> str:
@@ -140,6 +145,10 @@ class _File:
         if done != stream.shape[0]:
             raise InputError(f"{name}: the source has {done:,} samples, not {stream.shape[0]:,}")
 
+    def put_references(self) -> None:
+        for dataset, value, dtype in self.later:
+            dataset[...] = self._array(value, dtype)
+
     def put_attributes(self) -> None:
         nodes: dict[str, Any] = {}
         for key, value in self.document.items():
@@ -148,26 +157,28 @@ class _File:
                 if is_a(self.document.get(path), "link"):
                     continue
                 if path not in nodes:
-                    nodes = {path: self.file[f"/{unescape(path)}"].attrs}
-                nodes[path].create(unescape(name), self._array(value, self._dtype(key)))
+                    nodes = {path: self.file[f"/{unescape(path)}"]}
+                array = self._array(value, self._dtype(key))
+                if (
+                    type(value) is str
+                ):  # most attributes, and h5py's own way takes five times as long
+                    own = unescape(name).encode()
+                    h5py.h5a.create(nodes[path].id, own, TEXT_IN_FILE, SCALAR).write(
+                        array, TEXT_IN_MEMORY
+                    )
+                else:
+                    nodes[path].attrs.create(unescape(name), array)
 
 
-def write_file(place: str, document: Document, name: str) -> None:
-    """Write at `place`, which must be free. `name` is for messages."""
+def write_file(place: str, document: Document) -> None:
     # Attributes over 64 kB, such as the names of thousands of columns, need the 1.8 layout.
     with h5py.File(place, "x", libver=("v108", "v110")) as file:
         out = _File(file, document)
-        key = ""
-        try:
-            for key, value in document.items():
-                if key and object_of(key) == key:
-                    out.put_object(key, value)
-            key = "a reference or an attribute"
-            for dataset, value, dtype in out.later:
-                dataset[...] = out._array(value, dtype)
-            out.put_attributes()
-        except (ValueError, TypeError, OverflowError, KeyError) as error:
-            raise InputError(f"{name}: {unescape(key)} cannot be written: {error}") from error
+        for key, value in document.items():
+            if key and object_of(key) == key:
+                out.put_object(key, value)
+        out.put_references()
+        out.put_attributes()
         for schemas in ("specifications", "general/specifications"):
             if schemas in document:
                 file.attrs[".specloc"] = file[schemas].ref

@@ -22,6 +22,7 @@ from layers_map.nwb.document import EPHYS, escape, leaf
 
 RATE = "starting_time@rate"
 SENSOR_NAME = "channel_name"
+SENSOR_DESCRIPTION = "channel_description"  # a column cannot be named as its table's attribute is
 
 
 def _real(name: str, exponent: int) -> Conversion:
@@ -135,7 +136,7 @@ ELECTRODE_RULES = Rules(
     Rule("group", "group", Conversion("the group's name", _group, _group_path)),
     Rule("material", "material", MATERIAL),
     Rule("hemisphere", "hemisphere", HEMISPHERE),
-    Rule("description", "description"),
+    Rule(SENSOR_DESCRIPTION, "description"),
 )
 SERIES_REFERENCES = Rule(
     "timeseries", "arguments", Contextual("references to media", _series_references)

@@ -1,5 +1,6 @@
 """When a series' samples were taken, from its rate or from the ends of its timestamps."""
 
+from contextlib import suppress
 from fractions import Fraction
 from math import prod
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from layers_map.mapping.units import fraction
 from layers_map.nwb.ancestry import kinds
-from layers_map.nwb.container import Container
+from layers_map.nwb.container import Container, ElsewhereError
 from layers_map.nwb.document import Document, follow, resolve, shape_of
 
 STAMPS_READ = 1024
@@ -16,7 +17,7 @@ GAP = 1.5  # a step this many times the median is a gap
 
 
 class Sampling(NamedTuple):
-    count: int | None
+    samples: int | None
     width: int | None  # channels, where the data has one or two axes
     rate: Fraction | None = None  # Hz
     start: Fraction | None = None  # seconds
@@ -38,12 +39,13 @@ def sampling_of(container: Container, document: Document, path: str) -> Sampling
             width = shape[1] if len(shape) > 2 else 1
         elif len(shape) == 2 and count != width and (stamped == width or rows == [count] != [0]):
             count, width, is_transposed = width, count, True
-    elif type(frames := follow(document, f"{path}/num_samples")) is int:
+    elif type(frames := follow(document, f"{path}/num_samples")) is int and frames >= 0:
         count = frames
     plain = Sampling(count, width, is_transposed=is_transposed)
     rate = fraction(follow(document, f"{path}/starting_time", "@rate"))
     if stamps and stamped and not (rate and rate > 0):
-        return _from_timestamps(plain, *_ends(container, document, stamps, stamped), stamped)
+        with suppress(ElsewhereError):
+            return _from_timestamps(plain, *_ends(container, document, stamps, stamped), stamped)
     rate = rate if rate and rate > 0 else None
     return plain._replace(
         rate=rate,

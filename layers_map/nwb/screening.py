@@ -107,7 +107,7 @@ class Screen:
             if name in ("description", "genotype") and not self.is_animal:
                 return privacy.IDENTIFYING
             return None if name in SUBJECT_KEYS else privacy.UNDEFINED
-        if parent(key) == "general" and key == path and name not in GENERAL:
+        if parent(key) == "general" and is_undefined(path):
             return privacy.UNDEFINED
         if key.startswith(FREE_FORM) and type(value) is not dict:
             holders = (path, parent(path))
@@ -116,6 +116,11 @@ class Screen:
             )
             return None if is_typed else privacy.UNDEFINED
         return None
+
+
+def is_undefined(path: str) -> bool:
+    """Whether a path is in a part of /general that the core schema does not define."""
+    return path.startswith("general/") and path.split("/")[1] not in GENERAL
 
 
 def file_names(paths: Any) -> Any:

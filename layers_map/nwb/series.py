@@ -1,7 +1,7 @@
 """A TimeSeries to a medium, and back."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -168,7 +168,7 @@ def medium_of(
             format="nwb",
             samplingFrequencyMilliHz=_whole(sampling.rate, 1000),
             channelCount=len(channels) or sampling.width,
-            numberOfSamples=_whole(sampling.count),
+            numberOfSamples=_whole(sampling.samples),
             recordingDurationNanos=duration,
             recordingType="continuous" if sampling.is_steady else "discontinuous",
             channels=[
@@ -208,3 +208,14 @@ def series_part(medium: Wire, offset: int | None, rows: Mapping[str, int]) -> Do
     if is_a(part.get(GAIN), "column"):
         part[GAIN] = [from_text(features_of(channel).get(GAIN, "1.0")) for channel in channels]
     return part
+
+
+def unwritten_edits(medium: Wire, offset: int | None) -> Iterator[str]:
+    """The edits of a medium that its series cannot take."""
+    channels = medium.get("signal", {}).get("channels", [])
+    if features_of(medium).get(FIRST_STAMP, str(offset)) != str(offset):
+        yield "a new offset of a series with timestamps"
+    if len({channel.get("unit") for channel in channels}) > 1:
+        yield "a unit other than that of the series' first channel"
+    if any("status" in channel and "sensor" not in channel for channel in channels):
+        yield "the status of a channel that has no electrode"

@@ -13,6 +13,7 @@ from layers_map.mapping.wire import Wire, clip
 from layers_map.nwb import codes
 from layers_map.nwb.document import (
     START,
+    SUBJECT,
     TIME_ZERO,
     Document,
     as_features,
@@ -44,7 +45,7 @@ def take_session_part(rest: Document) -> Document:
         key
         for key in rest
         if (path := object_of(key)) in ROOT_KEYS
-        or (parent(path) == "general" and rest.get(path, {}) != {})
+        or (parent(path) == "general" and path != SUBJECT and rest.get(path, {}) != {})
     ]
     return {key.removeprefix("general/"): rest.pop(key) for key in keys}
 
@@ -104,8 +105,11 @@ def session_part(session: Wire, path: str, withheld: Document) -> Document:
     start, earlier = session_start(session, features), moment_of(part.pop(START, None))
     if start:
         # A zone from the settings is no edit.
-        holds = earlier and earlier.wall == start.wall and earlier.offset in (None, start.offset)
-        holds = holds or (earlier and earlier.offset and earlier.instant == start.instant)
+        holds = earlier is not None and (
+            earlier.wall == start.wall
+            if earlier.offset is None
+            else earlier.instant == start.instant
+        )
         part[START] = residue[START] if holds else iso_text(start)
         if (shift := features.get(ZERO, "")).lstrip("-").isdecimal():
             zero = start._replace(wall=start.wall + int(shift), precision=1000)

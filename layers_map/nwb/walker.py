@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from math import prod
 from typing import Any
 
 from layers_map.errors import InputError
 from layers_map.nwb import legacy
 from layers_map.nwb.ancestry import CORE_NAMESPACES, Schema, ancestors, kinds, parse_schema
-from layers_map.nwb.container import IMPLIED_DTYPES, MAX_VALUE_BYTES, Container
+from layers_map.nwb.container import IMPLIED_DTYPES, MAX_VALUE_BYTES, Container, ElsewhereError
 from layers_map.nwb.document import (
     DTYPE,
     ELECTRODES,
@@ -56,7 +57,8 @@ def read_document(container: Container) -> Document:
 def _described(container: Container, document: Document) -> Document:
     for path in [key for key, value in document.items() if is_a(value, "shape")]:
         if _describes(document, path):
-            load(container, document, path)
+            with suppress(ElsewhereError):
+                load(container, document, path)
     legacy.unwrap(document)
     _check_version(document)
     legacy.modernise(document)
@@ -150,5 +152,6 @@ def _walk(container: Container, wanted: Callable[[str], bool]) -> Document:
     return {
         key: value
         for key, value in document.items()
-        if not (key.endswith("@namespace") and str(value) in CORE_NAMESPACES)
+        if not key.endswith((TYPE, "@namespace"))
+        or (isinstance(value, str) and value not in CORE_NAMESPACES)
     }

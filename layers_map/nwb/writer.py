@@ -15,9 +15,9 @@ from layers_map.mapping.wire import LAYER, MEDIA, SESSION, Wire
 from layers_map.nwb import codes, completion
 from layers_map.nwb.assembly import Sitting, assemble
 from layers_map.nwb.carrying import carry, locate, verify_source
-from layers_map.nwb.container import opened
+from layers_map.nwb.container import WRONG_KIND, opened
 from layers_map.nwb.document import TYPE, Document, escape, is_a, object_of, prune
-from layers_map.nwb.foreign import SampleSource, describe
+from layers_map.nwb.foreign import SampleSource, describe, note_left_out
 from layers_map.nwb.foreign_layers import LayerWriter
 from layers_map.nwb.names import output_name
 from layers_map.nwb.output import write_file
@@ -34,7 +34,10 @@ def write(store: Store, output: Output, samples: SampleSource | None = None) -> 
         while name.casefold() in taken:
             name = f"{first.removesuffix('.nwb')}_{len(taken)}{name.count('_')}.nwb"
         taken.add(name.casefold())
-        _write_sitting(store, sitting, name, output, samples)
+        try:
+            _write_sitting(store, sitting, name, output, samples)
+        except WRONG_KIND as error:  # features are free text, and may be edited to anything
+            raise InputError(f"{name}: a value does not fit its place in NWB: {error!r}") from error
         if output.workers.progress:
             output.workers.progress("files", done, len(found))
 
@@ -87,6 +90,7 @@ def _write_sitting(
     store: Store, sitting: Sitting, name: str, output: Output, samples: SampleSource | None
 ) -> None:
     file, findings = sitting.file, output.findings
+    note_left_out(store, sitting, findings)
     if file:
         document, series, layers = assemble(store, sitting, file, findings)
     else:
@@ -104,7 +108,7 @@ def _write_sitting(
         findings.add(codes.NOT_WRITTEN, name, "samples in another format: use `convert`")
     document = completion.as_current(completion.without_samples(document), name, findings)
     completion.fill_objects(document, [k.removesuffix(TYPE) for k in document if k.endswith(TYPE)])
-    write_file(output.place(name), document, name)
+    write_file(output.place(name), document)
 
 
 def _without_loose_ends(document: Document) -> Document:
@@ -131,7 +135,7 @@ def _write_with_source(
         completion.fill_objects(document, added)
         if "@help" in document:  # schemas before 2.1 ask it of every object
             document |= {f"{own}@help": "" for own in added if own + TYPE in document}
-        write_file(output.place(name), document, name)
+        write_file(output.place(name), document)
     for medium in sitting.media.values():
         beside = {
             p: pin for p, pin in pins_of(medium).items() if p != features_of(medium).get(PATH)

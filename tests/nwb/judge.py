@@ -49,6 +49,8 @@ def reading(path, samples=False):
         nwb = io.read()
         found = {"session": fields(nwb, SESSION.split())}
         found["subject"] = nwb.subject and fields(nwb.subject, nwb.subject.fields)
+        if nwb.subject:  # the schema's default, which pynwb applies to newer files only
+            found["subject"].setdefault("age__reference", "birth")
         found["devices"] = {name: fields(d, DEVICE.split()) for name, d in nwb.devices.items()}
         found["electrodes"] = None if nwb.electrodes is None else table(nwb.electrodes)
         found["intervals"] = {name: table(own) for name, own in nwb.intervals.items()}

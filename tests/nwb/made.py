@@ -150,7 +150,7 @@ class Imported:
         return list(self.store.annotations(self.layer(path)))
 
     def public_text(self):
-        return "".join(file.read_text() for file in (self.store.path / "records").iterdir())
+        return "".join(file.read_text() for file in sorted(self.store.path.glob("records/*")))
 
     def export(self, name="out", **options):
         self.exported = export_store(self.store, "nwb", self.folder / name, **options)

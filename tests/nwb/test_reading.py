@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from pynwb.ecephys import ElectricalSeries
 
+from layers_map.api.formats import Source
 from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import MEDIA, PARTICIPANT
 from layers_map.nwb.compare import differences
 from layers_map.nwb.header import read_header
 from layers_map.nwb.samples import open_samples
-from layers_map.sources.tree import LocalTree
+from layers_map.sources.tree import LocalTree, Tree
 from tests.nwb import made
 from tests.nwb.made import ELECTRODES, VOLTAGES, Imported
 
@@ -207,3 +208,31 @@ def test_samples_and_timestamps_are_never_loaded(rich, tmp_path):
     tracemalloc.stop()
     assert (signal["numberOfSamples"], signal["recordingType"]) == (10**9, "continuous")
     assert peak < 50 * 2**20
+
+
+class Streams(Tree):
+    """Files that can be opened but have no place on disk, as on a server."""
+
+    def __init__(self, folder):
+        self.name, self._own = "remote", LocalTree(folder)
+
+    def _entries(self, folder):
+        return self._own._entries(folder)
+
+    def exists(self, path):
+        return self._own.exists(path)
+
+    def read(self, path):
+        raise AssertionError("a file was read whole")
+
+    def open(self, path):
+        return self._own.open(path)
+
+    def pin(self, path):
+        return self._own.pin(path)
+
+
+def test_a_tree_of_streams_gives_the_same_records(rich, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "0")
+    remote = Imported(Source(Streams(rich.parent), rich.name), tmp_path / "remote")
+    assert remote.public_text() == Imported(rich, tmp_path).public_text()

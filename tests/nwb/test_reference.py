@@ -61,7 +61,7 @@ def agree(own, read):
     assert datetime.fromisoformat(session["startedAt"]).replace(tzinfo=None) == read["session"][
         "session_start_time"
     ].replace(tzinfo=None)
-    assert session["label"] == read["session"]["session_description"].strip()[:128]
+    assert session.get("label", "") == read["session"]["session_description"].strip()[:128]
     assert len(session.get("devices", ())) == len(read["devices"])
     if read["subject"]:
         assert own.participant["participantId"] == read["subject"]["subject_id"]
@@ -130,7 +130,10 @@ def test_early_matnwb_with_arrays_of_one_and_a_compact_start(imported):
 def test_a_compound_electrodes_table_and_transposed_data(imported):
     own = imported["matnwb/ecephys_tutorial_b.nwb"][1]
     signal = own.medium("ECoG")["signal"]
-    assert (len(signal["sensors"]), signal["numberOfSamples"]) == (10, 1000)
+    assert (signal["channelCount"], signal["numberOfSamples"]) == (10, 1000)
+    assert "nwb-electrodes-mismatch" in own.codes  # its region counts from 1, and so overruns
+    locations = features_of(own.medium(""))["nwb.general/extracellular_ephys/electrodes/location"]
+    assert json.loads(locations) == ["CA1"] * 10
     assert [e["anchor"]["signalSpan"]["endingNanos"] for e in own.events("/trials")] == [
         10**9,
         2 * 10**9,

@@ -5,12 +5,12 @@ import numpy as np
 import pynwb
 import pytest
 
-import layers_map
 from layers_map.bundle.output import Output
 from layers_map.errors import InputError
-from layers_map.mapping.wire import PARTICIPANT, SESSION
+from layers_map.mapping.wire import EXPRESSION, LAYER, PARTICIPANT, SESSION, remote_ref
 from layers_map.nwb import writer
 from layers_map.nwb.compare import differences
+from layers_map.records import RECORD_TYPES
 from layers_map.settings import Settings
 from layers_map.signals.samples import SampleChannel, Samples
 from tests.nwb import judge
@@ -94,12 +94,23 @@ def test_the_comparison_sees_changes(rich, tmp_path):
 
 
 @pytest.mark.parametrize("with_data", [False, True])
-def test_an_added_layer_moves_to_the_sessions_clock(rich, tmp_path, with_data):
-    bundle = layers_map.read(rich)
-    raw = next(medium for medium in bundle.media if medium.title == "raw")
-    bundle.annotate(raw, "spindles", [{"onset": 0.01, "duration": 0.02, "channels": ["A0"]}])
-    bundle.export("nwb", tmp_path / "out", data=rich if with_data else None)
-    table = judge.reading(tmp_path / "out" / rich.name)["intervals"]["spindles"]
+def test_an_added_layer_moves_to_the_sessions_clock(load, with_data):
+    own = load()
+    raw, store = own.uris["raw"], own.store
+    span = {"scope": {"mediaRef": raw}, "startSample": 10, "endSample": 30}
+    span["channels"] = [
+        remote_ref(raw, own.medium("raw")["signal"]["channels"][1]["uuid"]["value"])
+    ]
+    stamp = {"createdAt": "2024-01-01T00:00:00Z"}
+    expression = {"$type": EXPRESSION, "id": "spindles", "kind": "recording"} | stamp
+    layer = {"$type": LAYER, "kind": "tier", "mediaRefs": [raw]} | stamp
+    layer["expression"] = store.keys.uri(EXPRESSION, "spindles")
+    layer["annotations"] = [{"uuid": {"value": "a"}, "anchor": {"signalSpan": span}}]
+    for nsid, record in ((EXPRESSION, expression), (LAYER, layer)):
+        store.put(store.keys.uri(nsid, "spindles"), RECORD_TYPES[nsid].from_wire(record))
+    table = judge.reading(own.export(data=own.source if with_data else None))["intervals"][
+        "spindles"
+    ]
     assert (table["start_time"], table["stop_time"]) == ([1.51], [1.53])
     assert table["channels"] == [["A0"]]
 
