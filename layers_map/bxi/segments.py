@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ from layers_map.sources.tree import LocalTree, Tree
 
 TIMES = "timestamps"
 VALUES = re.compile(r"channel_\d+_values")
+PAGE_BYTES = 1 << 20  # Parquet's usual page. Decoding takes about four times that, a column.
+MAX_OPEN_PAGE_BYTES = 24 << 20
 READ_BUFFER = 1 << 16  # bytes a column: a row group may be the whole segment
 
 
@@ -39,6 +43,8 @@ def _opened(tree: Tree, path: str) -> Iterator[Any]:
             with pq.ParquetFile(source, buffer_size=READ_BUFFER, pre_buffer=False) as file:
                 yield file
         except (pa.ArrowException, OSError) as error:
+            if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
+                raise
             stream.seek(max(0, stream.seek(0, 2) - 4))
             cause = f"it is damaged: {' '.join(str(error).split())[:160]}"
             if stream.read(4) != b"PAR1":
@@ -79,13 +85,42 @@ def _flat(lists: Any) -> NDArray[Any]:
 
 
 def _read(tree: Tree, segment: Segment, names: list[str]) -> Iterator[list[NDArray[Any]]]:
+    with _opened(tree, segment.path) as file:
+        group_bytes = 8 * segment.samples // max(1, file.num_row_groups)
+        is_heavy = len(names) * min(group_bytes, PAGE_BYTES) > MAX_OPEN_PAGE_BYTES
+        yield from (_spooled if is_heavy else _together)(file, segment, names)
+
+
+def _batches(file: Any, segment: Segment, names: list[str]) -> Any:
     rows = block_rows(len(names)) * segment.batches // max(1, segment.samples)
-    with _opened(tree, segment.path) as file, ThreadPoolExecutor(1) as ahead:
-        batches = file.iter_batches(max(1, rows), columns=names)
-        coming = ahead.submit(next, batches, None)
+    return file.iter_batches(max(1, rows), columns=names)
+
+
+def _together(file: Any, segment: Segment, names: list[str]) -> Iterator[list[NDArray[Any]]]:
+    """The next batch is decoded while the caller works on this one."""
+    batches = _batches(file, segment, names)
+    with ThreadPoolExecutor(1) as worker:
+        coming = worker.submit(next, batches, None)
         while (batch := coming.result()) is not None:
-            coming = ahead.submit(next, batches, None)  # decoded while the caller works on this one
+            coming = worker.submit(next, batches, None)
             yield [_flat(batch.column(name)) for name in names]
+
+
+def _spooled(file: Any, segment: Segment, names: list[str]) -> Iterator[list[NDArray[Any]]]:
+    """A column at a time through a scratch file, where all their pages would not fit in memory."""
+    with TemporaryFile() as spool:
+        bounds = [0]
+        for name in names:
+            for batch in _batches(file, segment, [name]):
+                spool.write(_flat(batch.column(0)).data)
+            bounds.append(spool.tell())
+        step = 8 * block_rows(len(names))
+        for done in range(0, max(end - start for start, end in pairwise(bounds)), step):
+            columns = []
+            for start, end in pairwise(bounds):
+                spool.seek(start + done)
+                columns.append(np.frombuffer(spool.read(max(0, min(step, end - start - done)))))
+            yield columns
 
 
 def times(tree: Tree, segments: Sequence[Segment]) -> Iterator[NDArray[Any]]:

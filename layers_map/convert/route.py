@@ -13,6 +13,7 @@ from layers_map.errors import InputError
 from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION, Wire
 from layers_map.signals.sample_files import READABLE
+from layers_map.signals.samples import Samples
 
 ELECTRICAL = ("eeg", "ieeg", "ecog")
 
@@ -27,14 +28,14 @@ def write(store: Store, output: Output, to: str, writer: Callable[..., None]) ->
     if not foreign:
         writer(store, output)
         return
-    recordings, found = Recordings(output.data, output.findings), {}
+    recordings, found = Recordings(output.data, output.findings), dict[str, Samples]()
     for uri, medium in foreign.items():
         if _is_convertible(medium, to):
             found |= {uri: samples} if (samples := recordings.open(uri, medium)) else {}
         elif origins[uri] != "nwb" or OBJECT in features_of(medium):  # not the NWB file itself
             output.findings.add(codes.NOT_HELD, place_of(uri, medium), _what(medium))
     if not found and len(foreign) == len(origins):
-        cause = next((f" {own}" for own in output.findings if own.severity == "error"), "")
+        cause = next((f" The first cause is the {own}" for own in output.findings), "")
         raise InputError(f"{output.data}: no recording's samples can be written as {to}.{cause}")
     view = _without(store, foreign.keys() - found.keys())
     if to == "bids":

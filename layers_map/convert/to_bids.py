@@ -86,7 +86,7 @@ def _on_file_clocks(
     """Where events move with the samples, each recording gets its own copy of their layers."""
     if not any(clock.moves_events for clock in clocks.values()):
         return view
-    index, copies, replaced = LayerIndex(view), {}, set()
+    index, copies, replaced = LayerIndex(view), {}, set[str]()
     for uri, clock in clocks.items():
         medium = view.get(uri)
         layers = index.layers(uri, medium)

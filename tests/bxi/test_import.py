@@ -130,6 +130,18 @@ def test_segments_are_joined_in_the_order_of_their_names(tmp_path):
     assert found.events() == EXAMPLE
 
 
+def test_wide_row_groups_give_the_same_samples_through_a_scratch_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("layers_map.bxi.segments.MAX_OPEN_PAGE_BYTES", 0)
+    monkeypatch.setattr("layers_map.signals.samples.BLOCK_BYTES", 5000)
+    found = Imported(
+        folder := made.recording(tmp_path / "rec1", made.micros(dropped=range(625, 650)))
+    )
+    assert np.array_equal(volts(folder, found.medium), made.microvolts() * 1e-6)
+    assert found.samples() == [125, 188, 250]
+    assert found.events()[2][1]["endSample"] == 725
+    assert [span["startSample"] for _, span, _ in found.events("gaps")] == [625]
+
+
 def test_describing_reads_no_channel_s_samples(tmp_path):
     folder = made.recording(tmp_path / "rec1", parts=1)
     path = folder / "segment_00000.parquet"
