@@ -13,6 +13,7 @@ from layers_map.bids.names import Name
 from layers_map.bundle import codes as common
 from layers_map.bundle.pins import PATH
 from layers_map.mapping import privacy
+from layers_map.mapping.conversions import given
 from layers_map.mapping.features import to_text, with_features
 from layers_map.mapping.moments import Moment, parse_moment, started_at
 from layers_map.mapping.rows import Column
@@ -83,6 +84,9 @@ class SessionReader:
         tasks = {run["task"] for run in run_fields if "task" in run}
         if len(tasks) == 1:
             self._features[layout.TASK] = layout.fingerprint(*tasks)
+        sites = {given(r.sidecar.get("InstitutionName")) for r in self.recordings} - {None}
+        if len(sites) == 1:  # for siteRef, which takes an identifier and no words
+            self._features["source.institution"] = str(*sites)
         terms = (ref for r in self.recordings for ref in _task_refs(r.fields))
         fields |= compact(
             participantRefs=[unit.participant],

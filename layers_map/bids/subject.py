@@ -1,5 +1,6 @@
 """One subject's folder, or another top folder: the unit of work of an import."""
 
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from layers_map.mapping.features import with_features
 from layers_map.mapping.wire import PARTICIPANT
 from layers_map.sources.tables import Table
 
+LITTER = re.compile(r"/(\._[^/]*|\.DS_Store)\Z")
 NO_TIMELINE = ("sbref", "boldref", "mask", "dseg", "physioevents", "m0scan")
 UNTIMED_DATATYPES = ("anat", "fmap", "dwi", "micr")
 
@@ -64,14 +66,20 @@ def _list(
 ) -> tuple[list[Name], dict[str, list[tuple[Name, str]]]]:
     """A folder's descriptions, and its data files by the recording that they belong to."""
     descriptions = []
+    walked = set()
     data: dict[str, list[tuple[Name, str]]] = defaultdict(list)
     try:
         for path in map(dataset.renaming.path, dataset.tree.walk(dataset.contents.on_disk(folder))):
             name = parse_name(folder + recording_of(path[len(folder) :]))
             if name.path == path and name.is_description:
                 descriptions.append(name)
-            else:
+            elif name.path == path:
                 data[name.stem].append((name, path))
+            elif name.path not in walked:  # a Zarr store's own files are hidden ones
+                walked.add(name.path)
+                inside = dataset.tree.walk(dataset.contents.on_disk(name.path), hidden=True)
+                own = (dataset.renaming.path(p) for p in inside if not LITTER.search(p))
+                data[name.stem] += [(name, member) for member in own]
     except InputError as error:
         shard.findings.add(common.UNREADABLE_FILE, folder, str(error))
     return descriptions, data

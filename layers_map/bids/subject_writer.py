@@ -34,6 +34,7 @@ from layers_map.sources.tables import column_keys
 from layers_map.sources.tree import Pin
 
 Cells = dict[str, str | None]
+WEIGHT = {"Description": "Body weight.", "Units": "kg"}
 
 
 @dataclass
@@ -143,6 +144,9 @@ def _write_participant(export: Export, plan: Plan, uri: str, folder: str) -> Non
     if "species" not in keys and record.get("species") == implied_species(subject):
         record.pop("species", None)
     residue = {key: text for key, text in (cells or {}).items() if text is not None}
+    is_new_weight = "weightGrams" in record and not context.about("weight", "Units")
+    if is_new_weight:
+        context = Context({**context.dictionary, "weight": WEIGHT})
     columns = backward_rows(PARTICIPANTS, [(record, residue)], own.get("spelling"), context)
     row: Cells = {ID: subject} | {key: column[0] for key, column in columns.items()}
     # A withheld cell never filled its typed field, so that field's absence is no edit.
@@ -161,6 +165,8 @@ def _write_participant(export: Export, plan: Plan, uri: str, folder: str) -> Non
         if k not in keys and k not in residue and k not in standard.defined_columns("participants")
     ]
     export.describe_columns(path, added)
+    if is_new_weight:
+        export.placement.documents.append((joined(root, "participants.json"), {"weight": WEIGHT}))
 
 
 def _origin(export: Export, uri: str, session: Wire, features: dict[str, str]) -> Moment | None:

@@ -8,14 +8,14 @@ from layers_map.schema.lexicon import definition
 def _unit_key(text: str) -> str:
     """Symbols keep their case (S is siemens, s is seconds); spelt-out names do not."""
     text = text.strip().replace("µ", "u").replace("μ", "u")
-    is_symbol = len(text) <= 2 and text.lower() not in ("v", "uv", "mv", "au", "px")
+    is_symbol = len(text) <= 2 and text.lower() not in ("v", "uv", "au", "px")
     return text if is_symbol else fold(text).replace("meter", "metre")
 
 
 UNIT = vocabulary(
     {
         "volt": ("V", "V", "V", "volts", "volt"),
-        "millivolt": ("mV", "mV", "milliV", "millivolts", "millivolt"),
+        "millivolt": ("mV", "mV", "milliV", "millivolts", "millivolt", "mv"),
         "microvolt": ("µV", "uV", "microV", "microvolts", "microvolt"),
         "tesla": ("T", "T", "T", "tesla"),
         "femtotesla": ("fT", "fT", "femtoT", "femtotesla"),
