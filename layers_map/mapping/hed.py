@@ -89,7 +89,7 @@ class Assembler:
         return f"{use[1]}({', '.join(filter(None, (tag, content.replace('#', value))))})"
 
     def assemble(self, columns: Columns, *, expand: bool = False) -> list[str]:
-        """A string for each row, perhaps empty. `expand` writes out the definitions that it uses."""
+        """A string for each row, perhaps empty. `expand` writes out its definitions."""
         keys = [key for key in columns if key in self.entries or key == HED]
         if not keys:
             return [""] * row_count(columns)

@@ -1,0 +1,19 @@
+"""Writing a bundle's report."""
+
+from pathlib import Path
+
+from layers_map.api.importing import no_collection_pauses
+from layers_map.bundle.store import Store
+from layers_map.report.page import render
+from layers_map.sources.staging import staged_file
+
+
+def write_report(store: Store, path: str | Path, *, overwrite: bool = False) -> None:
+    """One HTML file that needs no network. It holds no withheld value."""
+    protect = [store.path / "records", store.path / "private", store.path / "manifest.json"]
+    with (
+        staged_file(Path(path), overwrite=overwrite, protect=protect) as draft,
+        no_collection_pauses(),
+        draft.open("w", encoding="utf-8", errors="replace", newline="\n") as file,
+    ):
+        file.writelines(render(store))

@@ -1,0 +1,89 @@
+"""Gathers the report's parts and fills its template, which escapes all text."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import jinja2
+
+from layers_map.bundle import codes
+from layers_map.bundle.clocks import Clocks
+from layers_map.bundle.ownership import orphans
+from layers_map.bundle.pins import PATH
+from layers_map.bundle.store import Store
+from layers_map.mapping.features import features_of
+from layers_map.mapping.wire import PARTICIPANT, SESSION, Wire
+from layers_map.report import disclosure, overview, projection, scales, streams, timelines
+from layers_map.report.layouts import Layouts
+from layers_map.report.survey import survey
+from layers_map.version import VERSION
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {"duration": scales.duration, "size": scales.size, "n": "{:,}".format}
+    environment.globals |= {"SIDE": projection.SIDE, "WIDTH": timelines.WIDTH, "VERSION": VERSION}
+    return environment.get_template("report.html")
+
+
+def _session_name(session: Wire, people: Mapping[str, Wire]) -> str:
+    names = [people[u]["participantId"] for u in session.get("participantRefs", ()) if u in people]
+    own = session.get("sessionId") or features_of(session).get(PATH, "")
+    return " ".join(dict.fromkeys(filter(None, [*names[:3], own]))) or "session"
+
+
+def _facts(collection: Wire) -> dict[str, str]:
+    citation = collection.get("citation", {})
+    licences = collection.get("licensing", {}).get("licenses", ())
+    facts = {
+        "Authors": [author.get("name") for author in citation.get("authors", ())],
+        "Licence": [
+            own["spdx"] if own["spdx"] != "custom" else own.get("name") for own in licences
+        ],
+        "Version": [collection.get("version")],
+        "Identifiers": [
+            f"{r['source']}:{r['identifier']}" for r in citation.get("identifiers", ())
+        ],
+        "Access": [collection.get("access", {}).get("mode")],
+    }
+    return {name: "; ".join(filter(None, texts)) for name, texts in facts.items() if any(texts)}
+
+
+def render(whole: Store) -> Iterator[str]:
+    """The HTML, in pieces. Only `disclosure` is shown more than the public records."""
+    store = whole.public().without(orphans(whole))
+    clocks, layouts = Clocks(store), Layouts()
+    people = dict(store.all(PARTICIPANT))
+    sessions = {uri: _session_name(session, people) for uri, session in store.all(SESSION)}
+    recordings, names = [], [person["participantId"] for person in people.values()]
+    for recording, medium in survey(store, clocks):
+        recordings.append(recording)
+        layouts.add(recording, medium)
+        names.append(features_of(medium).get(PATH, ""))
+    screen = disclosure.Screen(whole, store, names)
+    collection = clocks.record(store.root)
+    return _template().generate(
+        name=collection.get("name", "Unnamed dataset"),
+        facts=_facts(collection),
+        people=len(people),
+        withdrawn=len(whole.uris(PARTICIPANT)) - len(people),
+        sessions=len(sessions),
+        media=len(recordings),
+        contents=overview.contents(recordings),
+        ages=overview.ages(list(people.values())),
+        traits=overview.traits(list(people.values())),
+        coverage=overview.coverage(people, recordings),
+        layouts=layouts,
+        figures=layouts.figures(),
+        timelines=timelines.Timelines(store, clocks, recordings, sessions),
+        alignments=streams.alignments(recordings, sessions),
+        has_private=any(whole.path.glob("private/*.json")),
+        withheld=disclosure.withheld_names(whole, store, screen),
+        withheld_fix=codes.WITHHELD.fix,
+        kinds=list(disclosure.findings_by_kind(whole, screen)),
+    )

@@ -1,0 +1,74 @@
+"""One pass over the media, keeping the little that the report needs of each."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from layers_map.bundle.clocks import Alignment, Clocks
+from layers_map.bundle.query import Describer
+from layers_map.bundle.store import Store
+from layers_map.bundle.tally import modality_of
+from layers_map.mapping.features import features_of
+from layers_map.mapping.wire import MEDIA, Wire
+
+
+class Recording(NamedTuple):
+    uri: str
+    name: str
+    participants: list[str]  # their URIs
+    session: str | None
+    task: str
+    modality: str
+    seconds: float | None
+    size: int
+    rate: float | None  # Hz
+    channels: int | None
+    alignment: Alignment
+
+
+def _name(names: dict[str, str], medium: Wire) -> str:
+    if "object" in names:
+        return " ".join(filter(None, (names.get("subject"), names.get("session"), names["name"])))
+    path = names.get("path", "")
+    file = path.rpartition("/")[2]
+    stem = file.partition(".")[0] if file.startswith("sub-") and ".nwb" not in file else path
+    return stem or medium.get("title") or medium["kind"]
+
+
+def _modality(names: dict[str, str], medium: Wire) -> str:
+    """Where the lexicon has no word for a medium, the source's own serves."""
+    own = modality_of(medium)
+    if own and own != "custom":
+        return own
+    if nwb_type := features_of(medium).get("nwb.@neurodata_type"):
+        return nwb_type
+    is_bids = names.get("path", "").rpartition("/")[2].startswith("sub-")
+    kind = "other" if medium["kind"] == "custom" else str(medium["kind"])
+    return names.get("suffix", kind) if is_bids else kind
+
+
+def _seconds(medium: Wire) -> float | None:
+    nanos = medium.get("durationNanos") or medium.get("signal", {}).get("recordingDurationNanos")
+    return nanos / 1e9 if nanos else None
+
+
+def survey(store: Store, clocks: Clocks) -> Iterator[tuple[Recording, Wire]]:
+    """Each medium's summary, and its record."""
+    describer = Describer(store)
+    for uri in store.uris(MEDIA):
+        base = clocks.of(uri)
+        medium, names = base.medium, describer.describe(base.medium)
+        session, signal = clocks.record(base.session), medium.get("signal", {})
+        recording = Recording(
+            uri=uri,
+            name=_name(names, medium),
+            participants=medium.get("participantRefs") or session.get("participantRefs", []),
+            session=base.session,
+            task=names.get("task", ""),
+            modality=_modality(names, medium),
+            seconds=_seconds(medium),
+            size=medium.get("fileSizeBytes", 0),
+            rate=float(base.rate) if base.rate else None,
+            channels=signal.get("channelCount") or len(signal.get("channels", ())) or None,
+            alignment=base.alignment,
+        )
+        yield recording, medium
