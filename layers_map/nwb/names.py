@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from layers_map.bundle.keys import Keys
 from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION
-from layers_map.sources.tree import MAX_DEPTH, Tree
+from layers_map.sources.tree import Tree
 
 ENDINGS = (".nwb", ".nwb.h5", ".nwb.hdf5")
 HDF5_ENDINGS = (*ENDINGS, ".h5", ".hdf5")  # a file that is named alone is given a closer look
+STORE_ENDING = ".nwb.zarr"
 ZARR_MARKS = frozenset({".zgroup", "zarr.json"})
 
 
@@ -21,9 +22,11 @@ def find_files(tree: Tree, entry: str = "") -> list[str]:
     for path in tree.walk():
         if path.lower().endswith(ENDINGS):
             found[path] = None
+        elif STORE_ENDING + "/" in path:
+            found[path.partition(f"{STORE_ENDING}/")[0] + STORE_ENDING] = None
         elif "session_start_time/" in path:  # the chunk of a field that every store has
             folder = path.rpartition("session_start_time/")[0].rstrip("/")
-            if folder.count("/") < MAX_DEPTH and is_store(tree, folder):
+            if is_store(tree, folder):
                 found[folder] = None
     return sorted(found)
 
@@ -33,7 +36,8 @@ def is_store(tree: Tree, folder: str) -> bool:
         return False
     start = f"{folder}/" if folder else ""
     is_zarr = any(tree.exists(start + mark) for mark in ZARR_MARKS)
-    return is_zarr and tree.exists(f"{start}session_start_time")
+    is_named = (folder or tree.name).endswith(STORE_ENDING)
+    return is_zarr and (is_named or tree.exists(f"{start}session_start_time"))
 
 
 def is_nwb(tree: Tree, entry: str) -> bool:
@@ -56,7 +60,7 @@ def output_name(path: str) -> str:
 
 def published_name(tree: Tree, path: str) -> str:
     """A store that is the whole source has no path in it, so it goes by its own name."""
-    return path or f"{stem(tree.name)}.nwb.zarr"
+    return path or stem(tree.name) + STORE_ENDING
 
 
 def participant_uri(keys: Keys, participant_id: str) -> str:

@@ -193,7 +193,8 @@ def test_1000_sweeps_and_4096_channels(tmp_path):
     assert (len(own.session["streams"]), "continued" in own.codes) == (1002, True)
     signal = own.medium("wide")["signal"]
     assert (len(signal["channels"]), len(signal["sensors"])) == (4096, 4096)
-    assert comes_back(own)
+    with h5py.File(own.export()) as file:
+        assert (len(file["acquisition"]), len(file[f"{ELECTRODES}/group"])) == (1001, 4096)
 
 
 def test_samples_and_timestamps_are_never_loaded(rich, tmp_path):

@@ -69,7 +69,8 @@ def agree(own, read):
     assert sorted(m["title"] for m in media) == sorted(p.rpartition("/")[2] for p in read["series"])
     for medium in media:
         path = features_of(medium)["source.object"]
-        series = next(s for p, s in read["series"].items() if path.endswith(p))
+        alike = [own for own in read["series"] if own.endswith(f"/{medium['title']}")]
+        series = read["series"][max(alike, key=path.endswith)]  # pynwb skips untyped groups
         assert medium.get("description", "no description") == series["description"]
         if series["rate"] and "signal" in medium:
             signal = medium["signal"]
