@@ -4,16 +4,21 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
+from html import escape
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from layers_map.api import tabling
+from layers_map.api import mne_bridge, tabling
 from layers_map.api.exporting import export_store
 from layers_map.api.formats import Source
 from layers_map.api.importing import Config, import_dataset, no_collection_pauses
+from layers_map.api.mne_bridge import Data
 from layers_map.bundle import folder
+from layers_map.bundle.anchors import Resolved, resolve
+from layers_map.bundle.clocks import Clocks
 from layers_map.bundle.job import Job, Progress
+from layers_map.bundle.keys import nsid_of
 from layers_map.bundle.query import Records, layers_named, layers_on
 from layers_map.bundle.save import save
 from layers_map.bundle.store import Store
@@ -22,10 +27,13 @@ from layers_map.findings import Findings
 from layers_map.mapping import wire
 from layers_map.mapping.privacy import FORM, Withheld
 from layers_map.settings import Settings
+from layers_map.signals.lone_file import RawTree
 from layers_map.sources.staging import staged
 
 if TYPE_CHECKING:
+    import mne
     import pyarrow as pa
+    from numpy.typing import NDArray
 
     from layers_map.records import (
         AnnotationLayer,
@@ -35,6 +43,7 @@ if TYPE_CHECKING:
         Participant,
         Session,
     )
+    from layers_map.records.annotation import Annotation
     from layers_map.records.base import Record
 
 
@@ -49,6 +58,21 @@ class Bundle:
     @classmethod
     def open(cls, path: str | Path, settings: Config = None) -> Self:
         return cls(Store(path), Settings.load(settings))
+
+    def _summary(self) -> tuple[str, dict[str, int]]:
+        root = self.store.root
+        kinds = ("participants", "sessions", "media", "layers")
+        counts = {kind: len(getattr(self, kind)) for kind in kinds}
+        return (self.store.get(root)["name"] if root else "no collection"), counts
+
+    def __repr__(self) -> str:
+        name, counts = self._summary()
+        return f"<Bundle {name!r}: {', '.join(f'{kind} {n:,}' for kind, n in counts.items())}>"
+
+    def _repr_html_(self) -> str:
+        name, counts = self._summary()
+        rows = "".join(f"<tr><th>{kind}</th><td>{n:,}</td></tr>" for kind, n in counts.items())
+        return f"<table><caption>{escape(name)}</caption>{rows}</table>"
 
     @property
     def collection(self) -> "Collection":
@@ -89,10 +113,12 @@ class Bundle:
         """Every value that stays in `private/`, with its file and the reason."""
         return (item for item in self.store.withheld if item.reason != FORM)
 
-    def _uri(self, record: "Record") -> str:
-        if getattr(record, "uri", None) not in self.store:
-            raise NotFoundError("this takes a record of this bundle, as `find` gives it")
-        return str(record.uri)
+    def _uri(self, record: "Record", *types: str) -> str:
+        uri = str(getattr(record, "uri", None))
+        if uri not in self.store or nsid_of(uri) not in types:
+            kinds = " or ".join(nsid.rpartition(".")[2] for nsid in types)
+            raise NotFoundError(f"this takes a {kinds} record of this bundle, as `find` gives it")
+        return uri
 
     def events(
         self, of: "Media | Session", layer: str | None = None, *, private: bool = False
@@ -100,10 +126,59 @@ class Bundle:
         """The events of a recording or a session, on its own clock: all, or one layer's."""
         from layers_map.bundle.tables.building import events_on
 
-        uri = self._uri(of)
+        uri = self._uri(of, wire.MEDIA, wire.SESSION)
         layers = layers_on(self.store, uri)
         layers = layers if layer is None else layers_named(self.store, layers, layer)
         return events_on(self.store, layers, uri, private=private)
+
+    def annotate(
+        self,
+        target: "Media | Session",
+        name: str,
+        rows: Any,
+        *,
+        method: str = "custom",
+        replace: bool = False,
+    ) -> "AnnotationLayer":
+        """Add a layer, from dicts, an Arrow table, a DataFrame, `mne.Annotations` or a Raw."""
+        from layers_map.bundle.annotating import annotate
+
+        store, uri = self.store, self._uri(target, wire.MEDIA, wire.SESSION)
+        given = mne_bridge.as_rows(store, uri, rows)
+        made = annotate(store, self.settings, uri, name, given, method=method, replace=replace)
+        return self.layers[made]
+
+    def resolve(self, annotation: "Annotation", on: "Media | Session | None" = None) -> Resolved:
+        """An annotation's times, samples and channels: on its own recording or another clock."""
+        target = None if on is None else self._uri(on, wire.MEDIA, wire.SESSION)
+        anchor = annotation.anchor.to_wire() if annotation.anchor else None
+        return resolve(Clocks(self.store), anchor, {}, target)
+
+    def samples(
+        self, annotation: "Annotation", on: "Media | None" = None, *, data: Data = None
+    ) -> "NDArray[Any]":
+        """The values under an annotation, channels by samples, with voltages in volts."""
+        found: NDArray[Any] = mne_bridge.samples_under(
+            self.store, self.resolve(annotation, on), data
+        )
+        return found
+
+    def mne_info(self, medium: "Media") -> "mne.Info":
+        """Channel types, bad channels, positions and the mains frequency. No data file is read."""
+        from layers_map.signals.mne_info import to_info
+
+        return to_info(self.store.get(self._uri(medium, wire.MEDIA)))
+
+    def mne_annotations(self, medium: "Media", layer: str | None = None) -> "mne.Annotations":
+        events = self.events(medium, layer).to_pylist()
+        return mne_bridge.annotations(self.store.get(self._uri(medium, wire.MEDIA)), events)
+
+    def mne_raw(
+        self, medium: "Media", layer: str | None = None, *, data: Data = None
+    ) -> "mne.io.Raw":
+        """A recording with its edits and events. `data` is the source, if it has moved."""
+        events = self.events(medium, layer).to_pylist()
+        return mne_bridge.raw(self.store, self._uri(medium, wire.MEDIA), events, data)
 
     def table(self, name: str, *, private: bool = False) -> "pa.Table":
         """All participants, sessions, media, channels, sensors or events."""
@@ -144,26 +219,27 @@ class Bundle:
         to: str,
         output: str | Path,
         *,
-        data: str | Path | None = None,
+        data: Data = None,
         public: bool = False,
         overwrite: bool = False,
         jobs: int | None = None,
     ) -> Findings:
         """Write the dataset as "bids", "nwb" or "bxi". `data` is the source, for its data files."""
-        return export_store(
-            self.store,
-            to,
-            output,
-            data=data,
-            public=public,
-            settings=self.settings,
-            overwrite=overwrite,
-            jobs=jobs,
-        )
+        with mne_bridge.on_disk(data) as source:
+            return export_store(
+                self.store,
+                to,
+                output,
+                data=source,
+                public=public,
+                settings=self.settings,
+                overwrite=overwrite,
+                jobs=jobs,
+            )
 
 
 def read(
-    source: str | Path | Source,
+    source: "str | Path | Source | mne.io.BaseRaw",
     settings: Config = None,
     *,
     format: str | None = None,
@@ -176,6 +252,9 @@ def read(
     scratch = tempfile.TemporaryDirectory(prefix="layers-map-")
     path = Path(scratch.name, "bundle")
     try:
+        if mne_bridge.is_raw(source):
+            (empty := Path(scratch.name, "raw")).mkdir()
+            source, format = Source(RawTree(empty, source)), "signal"
         import_dataset(
             source,
             path,

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any
 
 from layers_map.bids import codes, foreign, layout, rules, standard
@@ -12,13 +11,15 @@ from layers_map.bids.medium_writer import NOT_OF_A_TABLE, Export, MediumWriter
 from layers_map.bids.montage import uuids_by_name
 from layers_map.bids.names import DESCRIPTION
 from layers_map.bids.placement import Whole
+from layers_map.bundle.clocks import Clocks, exact_rate, span_of
 from layers_map.bundle.events import to_columns
 from layers_map.bundle.pins import OBJECT, PATH
+from layers_map.bundle.tables.extras import withheld_by_row
 from layers_map.mapping.features import features_of, with_features
 from layers_map.mapping.privacy import restore_columns
 from layers_map.mapping.rows import Column
 from layers_map.mapping.spans import Clock, span_nanos
-from layers_map.mapping.wire import Wire, compact, ref_uuid
+from layers_map.mapping.wire import Wire, ref_uuid
 from layers_map.version import VERSION
 
 DERIVATIVE = "derivatives/annotations"
@@ -27,8 +28,7 @@ NEW_TABLE = {"columns": ["onset", "duration"]}
 
 
 def _clock(writer: MediumWriter | None) -> Clock | None:
-    rate = writer and writer.medium.get("signal", {}).get("samplingFrequencyMilliHz")
-    return Clock({}, Fraction(rate, 1000)) if rate else None
+    return Clock({}, exact_rate(writer.medium)) if writer else None
 
 
 def _channels(writer: MediumWriter | None) -> dict[str, str]:
@@ -50,10 +50,11 @@ def write_layers(export: Export, layers: list[str], media: Mapping[str, MediumWr
         else:
             added.append((uri, features))
     tables: dict[str, list[tuple[MediumWriter, list[Wire]]]] = defaultdict(list)
+    clocks = Clocks(store)
     for uri, features in added:
         head = store.head(uri)
         title = head.get("labelSet") or features.get(OBJECT, "").rpartition("/")[2]
-        placed = list(_on_each_recording(export, uri, head, media, title))
+        placed = list(_on_each_recording(export, clocks, uri, head, media, title))
         if not placed:
             export.findings.add(
                 codes.NOT_EXPORTED, uri, "a layer with no events on a recording's clock"
@@ -96,50 +97,42 @@ def _write_own(
 
 
 def _on_each_recording(
-    export: Export, uri: str, head: Wire, media: Mapping[str, MediumWriter], title: str
+    export: Export,
+    clocks: Clocks,
+    uri: str,
+    head: Wire,
+    media: Mapping[str, MediumWriter],
+    title: str,
 ) -> Iterator[tuple[MediumWriter, list[Wire]]]:
     """The layer's annotations for each recording that they fall on, on that recording's clock."""
-    store = export.store
-    expression = store.get(head["expression"]) if head["expression"] in store else {}
-    first = expression.get("mediaRef") or next(iter(head.get("mediaRefs", ())), None)
     found: dict[str, list[Wire]] = defaultdict(list)
     timed = [w for w in media.values() if "task" in w.name.entities]
-    for annotation in store.annotations(uri):
-        anchor = annotation.get("anchor", {})
-        scope = (anchor.get("signalSpan") or anchor.get("temporalSpan") or {}).get("scope", {})
-        session = scope.get("sessionRef") or (None if first or scope else head.get("sessionRef"))
+    withheld = export.store.withheld.of(head["expression"]) if head.get("labelSet") else []
+    hidden = withheld_by_row(withheld)
+    for annotation in export.store.annotations(uri):
+        frame = clocks.frame(span_of(annotation.get("anchor")).get("scope", {}), head)
         if title and "label" not in annotation:
             annotation = annotation | {"label": title}
-        if not session:
-            found[scope.get("mediaRef", first)].append(annotation)
-            continue
-        for writer in timed:
-            is_elsewhere = scope.get("mediaRef", writer.uri) != writer.uri or (
-                "stream" in scope
-                and ref_uuid(scope["stream"]) != ref_uuid(writer.medium.get("stream"))
-            )
-            if writer.session_uri == session and not is_elsewhere and writer.offset is not None:
-                found[writer.uri].append(_shifted(annotation, writer))
-    return ((media[own], annotations) for own, annotations in found.items() if own in media)
+        uuid = annotation["uuid"]["value"]
+        annotation = with_features(annotation, {k: c[uuid] for k, c in hidden.items() if uuid in c})
+        in_session = (w.uri for w in timed if w.session_uri == frame.clock)
+        for target in [frame.medium] if frame.medium else in_session:
+            if target in media and (placed := clocks.on(annotation, head, target)):
+                found[target].append(placed)
+    return ((media[own], annotations) for own, annotations in found.items())
 
 
-def _shifted(annotation: Wire, writer: MediumWriter) -> Wire:
-    anchor = annotation.get("anchor", {})
-    span = anchor.get("signalSpan", {})
-    if "startNanos" not in span and "temporalSpan" not in anchor:
-        return annotation  # samples are the stream's own
-    times = (None if t is None else t - (writer.offset or 0) for t in span_nanos(anchor))
-    moved = compact(**dict(zip(("startNanos", "endingNanos"), times, strict=True)))
-    return annotation | {"anchor": {"signalSpan": span | moved}}
-
-
-def _with_names(annotation: Wire, sensors: Mapping[str, str]) -> Wire:
+def _with_names(annotation: Wire, sensors: Mapping[str, str], channels: set[str]) -> Wire:
     """Sensors, and channels known only by name, as features: the rules know channels by uuid."""
     span = annotation.get("anchor", {}).get("signalSpan", {})
     names = [
         sensors[uuid] for ref in span.get("sensors", ()) if (uuid := ref_uuid(ref) or "") in sensors
     ]
-    lone = () if "channels" in span else span.get("channelNames", ())
+    is_known = any(ref_uuid(ref) in channels for ref in span.get("channels", ()))
+    lone = () if is_known else span.get("channelNames", ())
+    if lone:  # the channels are gone, and an empty cell would mean all of them
+        rest = {key: value for key, value in span.items() if key != "channels"}
+        annotation = annotation | {"anchor": {"signalSpan": rest}}
     found = {"sensor": ",".join(names), "channel": ",".join(lone)}
     return with_features(annotation, {key: text for key, text in found.items() if text})
 
@@ -153,7 +146,8 @@ def _write_new(export: Export, path: str, writer: MediumWriter, annotations: lis
         start = span_nanos(annotation.get("anchor"), clock)[0]
         return start is None, start or 0
 
-    ordered = (_with_names(annotation, sensors) for annotation in sorted(annotations, key=onset))
+    channels = set(_channels(writer).values())
+    ordered = (_with_names(own, sensors, channels) for own in sorted(annotations, key=onset))
     form = replace(event_format({}, writer.uri, _channels(writer)), rules=rules.ADDED_EVENTS)
     uuids, columns = to_columns(ordered, form, clock)
     filled: dict[str, Column] = {key: cells for key, cells in columns.items() if any(cells)}

@@ -13,7 +13,8 @@ from layers_map.mapping.units import NANOS, fraction, to_integer
 from layers_map.mapping.wire import Wire, ref_uuid
 
 # The features that hold a source's own rate, where millihertz would round it.
-RATE_RESIDUE = ("SamplingFrequency", "sampleRate", "starting_time@rate", "source.rate")
+EXACT_RATE = "source.rate"
+RATE_RESIDUE = ("SamplingFrequency", "sampleRate", "starting_time@rate", EXACT_RATE)
 VOLUME_RESIDUE = ("VolumeTiming", "FrameTimesStart")
 ESTIMATED = "samplingFrequency.estimated"
 TIME_FIELDS = ("startNanos", "endingNanos", "startSample", "endSample")
@@ -49,7 +50,7 @@ def _residue(medium: Wire, endings: tuple[str, ...]) -> Iterable[object]:
 
 
 def exact_rate(medium: Wire) -> Fraction | None:
-    """In Hz: the source's own rate while it still rounds to the typed one, or else the typed one."""
+    """In Hz: the source's own rate, while it still rounds to the typed one."""
     typed = medium.get("signal", {}).get("samplingFrequencyMilliHz")
     if not typed:
         return None

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from layers_map.bundle.tables.extras import Quoted
+
 TEXT, INTEGER, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 TEXTS = pa.list_(TEXT)
 UNKNOWN = frozenset({None, "", "n/a"})
@@ -21,10 +23,6 @@ PATTERNS = {
     INTEGER: re.compile(rf"-?{_WHOLE}", re.ASCII),
     REAL: re.compile(_REAL, re.I | re.ASCII),
 }
-
-
-class Quoted(str):
-    """A cell that its source states to be text, whatever it looks like."""
 
 
 def from_lists(columns: Mapping[str, Sequence[Any]], types: Mapping[str, Any]) -> dict[str, Any]:

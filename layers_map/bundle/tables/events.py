@@ -147,10 +147,10 @@ class LayerReader:
         found = {column: _each(spans, field) for column, field in SPAN_COLUMNS.items()}
         for field in ("channels", "sensors"):
             name, lists = self._named(frame), _each(spans, field)
-            spare = _each(spans, "channelNames") if field == "channels" else lists
+            spare = _each(spans, "channelNames") if field == "channels" else [None] * len(spans)
             if any(lists) or any(spare):
                 pairs = zip(lists, spare, strict=True)
-                found[field] = [list(filter(None, map(name, a))) if a else b for a, b in pairs]
+                found[field] = [[*filter(None, map(name, a or ()))] or b for a, b in pairs]
         if any(bands := _each(spans, "frequencyBand")):
             found["band"] = _each(bands, "band")
             found["low_hz"] = _scaled(_each(bands, "lowMilliHz"), 1000)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from layers_map.bundle.tables.batches import Quoted
 from layers_map.mapping.features import features_of, from_text, to_text
 from layers_map.mapping.privacy import FORM, Withheld
 from layers_map.mapping.wire import Wire
@@ -14,6 +13,10 @@ OWN_ROW = re.compile(
 # Of an NWB object, the values that stand directly in it; "@" marks an attribute.
 SOURCE_KEY = re.compile(r"(?:bids\.|bxi\.|file\.|nwb\.(?:general/subject/|general/|@)?)([^/@#]+)")
 BOOKKEEPING = frozenset({"neurodata_type", "namespace", "object_id"})
+
+
+class Quoted(str):
+    """A cell that its source states to be text, whatever it looks like."""
 
 
 def _cell(value: object) -> str | None:

@@ -1,0 +1,195 @@
+"""A bundle's recordings and layers as MNE's objects, and MNE's objects as rows and data."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from layers_map.bundle.anchors import Resolved
+from layers_map.bundle.clocks import exact_rate
+from layers_map.bundle.output import checked, verify
+from layers_map.bundle.pins import PATH, pins_of
+from layers_map.bundle.store import Store
+from layers_map.errors import InputError
+from layers_map.findings import Findings
+from layers_map.mapping.features import features_of
+from layers_map.mapping.wire import Wire
+from layers_map.signals import lone_file
+from layers_map.sources.tree import LocalTree
+
+if TYPE_CHECKING:
+    from layers_map.signals.samples import Samples
+
+Data = Any  # the source's path, or the Raw that the bundle was read from
+STARTS_LATE = (".fif", ".ds", ".con", ".sqd", ".pdf")  # their first sample need not be number 0
+
+
+def is_raw(value: object) -> bool:
+    """Without loading MNE: whoever holds one of its objects has done so."""
+    return "mne" in sys.modules and isinstance(value, sys.modules["mne"].io.BaseRaw)
+
+
+def _source(store: Store, data: Data) -> Path:
+    location = store.source.get("location") if data is None else data
+    if not location or not Path(location).exists():
+        where = f"{location}: no such file or folder. " if location else ""
+        raise InputError(f"{where}Give the source of the samples as data=")
+    return Path(location).absolute()
+
+
+@contextmanager
+def on_disk(data: Data) -> Iterator[Any]:
+    """A path as it is, or a Raw as a file for the time being."""
+    if not is_raw(data):
+        yield data
+        return
+    with TemporaryDirectory(prefix="layers-map-") as scratch:
+        path = Path(scratch, "raw.fif")
+        data.save(path, fmt="double", verbose="error")
+        yield path
+
+
+def _file_raw(store: Store, medium: Wire, data: Data) -> Any | None:
+    """The Raw of a medium's file, as the file has it. None for NWB and BXI."""
+    from layers_map.bids.renaming import Renaming
+    from layers_map.convert.recordings import origin
+    from layers_map.signals.mne_raw import open_raw
+
+    if is_raw(data):
+        lone_file.check_length(medium, int(data.n_times), "the Raw")
+        return data.copy()
+    source = _source(store, data)
+    if lone_file.is_lone(medium):
+        tree, path = lone_file.locate(medium, source)
+    elif origin(medium) == "bids":
+        own = Renaming(store.source.get("renamed", {})).inverse().path
+        tree, path = LocalTree(source), own(features_of(medium).get(PATH, ""))
+        verify(tree, {own(name): pin for name, pin in pins_of(medium).items()})
+    else:
+        return None
+    return open_raw(tree.on_disk(checked(path)), path)[0]
+
+
+def _samples(store: Store, uri: str, data: Data) -> tuple["Samples", Wire]:
+    from layers_map.convert.recordings import Recordings, with_channels_of
+
+    medium, findings = store.get(uri), Findings()
+    found = Recordings(_source(store, data), findings).open(uri, medium)
+    if found is None:
+        raise InputError(next((own.message for own in findings), "the medium holds no samples"))
+    return found, with_channels_of(medium, found)
+
+
+def _sampled(store: Store, uri: str) -> Wire:
+    medium = store.get(uri)
+    if "signal" not in medium:
+        raise InputError("this takes a medium with a sampled signal")
+    return medium
+
+
+def _as_stored(samples: "Samples", uri: str, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Spans in nanoseconds, on the clock of a Raw, which has no gaps."""
+    from layers_map.convert.onsets import FileClock
+    from layers_map.signals.events import Event
+
+    placed = FileClock(uri, samples).annotations([Event({"anchor": {}}, *own) for own in spans])
+    moved = (own["anchor"]["signalSpan"] for own in placed)
+    return [(own["startNanos"], own["endingNanos"]) for own in moved]
+
+
+def annotations(medium: Wire, events: list[dict[str, Any]]) -> Any:
+    from layers_map.signals.mne_annotations import to_annotations
+
+    channels = {own["name"] for own in medium.get("signal", {}).get("channels", ())}
+    return to_annotations(events, channels)
+
+
+def raw(store: Store, uri: str, events: list[dict[str, Any]], data: Data) -> Any:
+    from layers_map.signals import mne_raw
+
+    medium = _sampled(store, uri)
+    if (found := _file_raw(store, medium, data)) is not None:
+        found = mne_raw.conform(found, medium)
+    else:
+        samples, medium = _samples(store, uri, data)
+        found = mne_raw.from_samples(samples, medium)
+        events = [row for row in events if row["start_nanos"] is not None]
+        spans = [(row["start_nanos"], row["end_nanos"] or row["start_nanos"]) for row in events]
+        for row, (start, end) in zip(events, _as_stored(samples, uri, spans), strict=True):
+            row |= {"onset": start / 1e9, "duration": (end - start) / 1e9}
+    return found.set_annotations(annotations(medium, events), verbose="warning")
+
+
+def _range(where: Resolved, samples: "Samples | None", rate: Any, count: int) -> tuple[int, int]:
+    """The samples of a span, within the recording. An instant has one, and no time means all."""
+    first, after = where.start_sample, where.end_sample
+    if first is None and where.onset is None:
+        return 0, count
+    if first is None:
+        start = round((where.onset or 0) * 1e9)
+        span = (start, start + round((where.duration or 0) * 1e9))
+        span = _as_stored(samples, where.on, [span])[0] if samples else span
+        first, after = (round(time * rate / 10**9) for time in span)
+    after = max(first + 1, first if after is None else after)
+    if first >= count or after <= 0:
+        raise InputError(
+            f"the annotation starts at sample {first:,}, outside the {count:,} there are"
+        )
+    return max(first, 0), min(after, count)
+
+
+def samples_under(store: Store, where: Resolved, data: Data) -> Any:
+    from layers_map.signals import mne_raw
+    from layers_map.signals.samples import columns_named, selected
+
+    medium = _sampled(store, where.on)
+    listed = [own["name"] for own in medium["signal"].get("channels", ())]
+    if listed and not where.channels:
+        raise InputError("no channel belongs to the annotation's sensors")
+    if (found := _file_raw(store, medium, data)) is not None:
+        found = mne_raw.conform(found, medium)
+        first, after = _range(where, None, exact_rate(medium), int(found.n_times))
+        is_all = where.channels == listed
+        picks = list(range(len(found.ch_names)) if is_all else map(listed.index, where.channels))
+        return found.get_data(picks, first, after, verbose="error")
+    samples, _ = _samples(store, where.on, data)
+    span = _range(where, samples, samples.rate, samples.count)
+    if where.channels != listed:
+        columns = [at for at in columns_named(samples, where.channels) if at is not None]
+        if len(columns) < len(where.channels):
+            raise InputError("the data file lacks one of the annotation's channels")
+        samples = selected(samples, columns, where.channels)
+    return mne_raw.values(samples, *span)
+
+
+def _first_time(store: Store, medium: Wire, has_origin: bool) -> float:
+    """MNE counts a Raw's own annotations from the start of the acquisition, not of the file."""
+    features, rate = features_of(medium), exact_rate(medium)
+    if not has_origin or not rate:
+        return 0
+    if (first := features.get(lone_file.FIRST_SAMPLE, "")).isdecimal():
+        return float(int(first) / rate)
+    if PurePath(features.get(PATH, "")).suffix.lower() not in STARTS_LATE:
+        return 0
+    try:
+        return float(getattr(_file_raw(store, medium, None), "first_time", 0))
+    except InputError:
+        raise InputError(
+            "these annotations count from the start of the acquisition, which only the data file "
+            "tells: pass the Raw that holds them"
+        ) from None
+
+
+def as_rows(store: Store, uri: str, rows: Any) -> Any:
+    """Rows for `annotate`, from a Raw or from Annotations. Anything else is left as it is."""
+    mne = sys.modules.get("mne")
+    if not mne or not isinstance(rows, mne.io.BaseRaw | mne.Annotations):
+        return rows
+    from layers_map.signals.mne_annotations import to_rows
+
+    medium = store.get(uri)
+    if is_raw(rows):  # it may have been cropped since it was read
+        return to_rows(rows.annotations, _first_time(store, medium, True))
+    return to_rows(rows, _first_time(store, medium, rows.orig_time is not None))
