@@ -18,7 +18,6 @@ from layers_map.pds import codes
 from layers_map.pds.repository import TYPES, Listed, Repository, dataset_of, with_descendants
 from layers_map.pds.values import cid_of, references
 from layers_map.schema.screen import check_line
-from layers_map.sources.documents import json_bytes
 
 HOLDING_ROLES = ("produce", "member")
 
@@ -116,7 +115,5 @@ def pull_into(job: Job, repository: Repository, collection: str) -> Tally:
                 if member and (did_of(member) != repository.did or nsid_of(member) not in TYPES):
                     shard.findings.add(codes.NOT_PULLED, member)
     shard.tally.notes = {"format": "pds", "location": collection}
-    folder.finish(job, shard.tally)
-    manifest = folder.read_json(job.folder, folder.MANIFEST) | {"did": repository.did}
-    (job.folder / folder.MANIFEST).write_bytes(json_bytes(manifest))
+    folder.finish(job, shard.tally, did=repository.did)
     return shard.tally

@@ -91,7 +91,8 @@ class Survey:
         """
         for nsid in (wire.COLLECTION, wire.SESSION, wire.MEDIA):
             there = {mark for _, found in self.of_type(nsid) for mark in found.marks}
-            here = {m for _, v in local.unbound(nsid) for m in marks_of(nsid, v)}
+            values = local.unbound(nsid) if there else ()
+            here = {mark for _, value in values for mark in marks_of(nsid, value)}
             if there & here:
                 return False
         if not (there and here):

@@ -9,6 +9,7 @@ import dns.rrset
 import httpx
 import pytest
 
+from layers_map.api.publishing import publish
 from layers_map.errors import InputError
 from layers_map.pds import identity
 from layers_map.pds.client import ServerError, check_confidential, server_url
@@ -120,8 +121,6 @@ def test_plain_http_is_for_loopback_alone():
 
 
 def test_the_password_follows_no_redirect_and_no_proxy(bundle, monkeypatch):
-    from layers_map.api.publishing import publish
-
     seen = []
     with stand_in(seen.append) as other:
         monkeypatch.setenv("HTTP_PROXY", other)

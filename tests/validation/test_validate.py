@@ -3,6 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from layers_map.api.importing import import_dataset
 from layers_map.api.validating import validate
 from layers_map.bundle.store import Store
 from layers_map.bundle.validation import validate_store
@@ -240,3 +241,16 @@ def test_unsaved_edits_are_validated(tmp_path, records):
     store.delete(uri("expression"))
     codes = {finding.code for finding in validate_store(store)}
     assert codes == {"samples-disagree", "dangling-reference"}
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"),
+    [
+        ("bids-examples/eeg_matchingpennies", set()),
+        ("bids-examples/fnirs_tapping", set()),  # 7.8125 Hz
+        ("bids-examples/ds109", {"anchor-outside-recording"}),  # it has negative onsets
+    ],
+)
+def test_fresh_imports(reference, tmp_path, name, codes):
+    import_dataset(reference / name, tmp_path / "bundle")
+    assert {finding.code for finding in validate(tmp_path / "bundle")} == codes
