@@ -1,5 +1,7 @@
 """The source formats: how each is recognised, read and written. Each loads when first used."""
 
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from pkgutil import resolve_name
@@ -7,6 +9,10 @@ from typing import Any, NamedTuple
 
 from layers_map.errors import InputError, did_you_mean
 from layers_map.sources.tree import LocalTree, Tree
+
+REMOTE = re.compile(r"(?i)[a-z][a-z0-9+.-]+://|(openneuro|dandi):")
+DANDISET = "dandiset.yaml"
+DESCRIPTION = "dataset_description.json"
 
 
 class Source(NamedTuple):
@@ -32,6 +38,7 @@ class Format(NamedTuple):
 
 # In the order in which they are tried.
 FORMATS = {
+    "dandi": Format("api.formats:is_dandiset", "archives.dandiset:read"),
     "bids": Format(
         "bids.names:is_dataset",
         "api.formats:read_bids",
@@ -44,6 +51,7 @@ FORMATS = {
     "nwb": Format(
         "nwb.names:is_nwb", "nwb.reader:read", "nwb.writer:write", "nwb.compare:differences"
     ),
+    "signal": Format("signals.lone_file:is_signal", "signals.lone_file:read"),
 }
 
 
@@ -58,10 +66,19 @@ def named(name: str) -> Format:
     return FORMATS[name]
 
 
+def is_remote(source: str | Path) -> bool:
+    """An address or an archive's short form, unless a file here has that very name."""
+    return isinstance(source, str) and bool(REMOTE.match(source)) and not os.path.lexists(source)
+
+
 def open_source(source: str | Path | Source) -> Source:
     if isinstance(source, Source):
         return source
+    if is_remote(source):
+        return Source(*function("archives.remote:open_remote")(source))
     path = Path(source).absolute()
+    if path.name == DANDISET and path.is_file():
+        source = path = path.parent
     if path.is_file():
         return Source(LocalTree(path.parent), path.name, str(path))
     return Source(LocalTree(source), "", str(path))
@@ -75,6 +92,26 @@ def detect(source: Source) -> str:
         f"{source.location}: not a BIDS dataset (no dataset_description.json or sub-* folder), "
         "an NWB file, a dandiset, a BXI recording or a signal file"
     )
+
+
+def is_dandiset(tree: Tree, entry: str) -> bool:
+    """A dandiset that is laid out as BIDS is read as BIDS, with DANDI's addresses."""
+    is_listed = hasattr(tree, "assets") or tree.exists(DANDISET)
+    return not entry and is_listed and not tree.exists(DESCRIPTION)
+
+
+def is_archived(source: Source) -> bool:
+    """Whether an archive or a server may have more to say of a source. Imports nothing."""
+    tree = source.tree
+    if tree.local is None or (not source.entry and tree.exists(DANDISET)):
+        return True
+    try:
+        return (
+            not source.entry
+            and b"openneuro" in (tree.read(DESCRIPTION) or b"").replace(b"\0", b"").lower()
+        )
+    except InputError:
+        return False
 
 
 def read_bids(tree: Tree, entry: str, job: Any) -> Any:

@@ -1,12 +1,15 @@
 """Importing a source into a bundle."""
 
 import gc
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from layers_map.api.formats import Source, detect, function, named, open_source
+from layers_map.api.formats import Source, detect, function, is_archived, named, open_source
 from layers_map.bundle import folder
 from layers_map.bundle.job import Job, Progress, Workers
 from layers_map.bundle.tally import Tally
@@ -44,29 +47,54 @@ def import_dataset(
     settings: Config = None,
     format: str | None = None,
     derivatives: bool = False,
+    fetch: bool = False,
     overwrite: bool = False,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Imported:
-    """Write the bundle of a source. A bad file is a finding; a bad source is an InputError."""
+    """Write the bundle of a source. A bad file is a finding; a bad source is an InputError.
+
+    `fetch` reads what a clone lacks from its archive: tables whole, and headers by byte range.
+    """
     loaded = Settings.load(settings)
     opened = open_source(source)
     name = format or detect(opened)
-    read = function(named(name).read)
-    protect = [opened.tree.local / opened.entry] if opened.tree.local else []
-    with (
-        staged(
-            Path(output), overwrite=overwrite, protect=protect, replaceable=folder.is_bundle
-        ) as draft,
-        no_collection_pauses(),
-    ):
+    with staged_bundle(opened, Path(output), overwrite=overwrite) as draft:
         job = Job(draft, loaded, Workers(jobs, progress), derivatives=derivatives)
-        folder.start(draft)
-        tally: Tally = read(opened.tree, opened.entry, job)
-        _check_named_participants(loaded, tally.subjects)
-        tally.notes |= {"format": name, "location": opened.location}
-        folder.finish(job, tally)
+        tally = write_bundle(opened, job, format=name, fetch=fetch)[1]
     return Imported(name, tally.counts(), tally.modalities(), tally.findings)
+
+
+def staged_bundle(opened: Source, output: Path, *, overwrite: bool) -> AbstractContextManager[Path]:
+    protect = [opened.tree.local / opened.entry] if opened.tree.local else []
+    return staged(output, overwrite=overwrite, protect=protect, replaceable=folder.is_bundle)
+
+
+def write_bundle(
+    opened: Source, job: Job, *, format: str | None = None, fetch: bool = False
+) -> tuple[str, Tally]:
+    """Fill the job's folder. Returns the source's format too."""
+    name = format or detect(opened)
+    read = function(named(name).read)
+    if is_archived(opened):
+        read = partial(function("archives.origin:read_archived"), read, name, fetch=fetch)
+    tree = copy(opened.tree)
+    tree.base_uri = _base_uri(job.settings) or tree.base_uri
+    with no_collection_pauses():
+        folder.start(job.folder)
+        tally: Tally = read(tree, opened.entry, job)
+        _check_named_participants(job.settings, tally.subjects)
+        withhold = list(job.settings.privacy.withhold)
+        tally.notes |= {"format": name, "location": opened.location, "withhold": withhold}
+        folder.finish(job, tally)
+    return name, tally
+
+
+def _base_uri(settings: Settings) -> str | None:
+    address = settings.dataset.base_uri
+    if address and re.search(r"://[^/]*@|[?#]", address):
+        raise InputError("settings: base_uri is published, so it cannot hold a user or a query")
+    return address
 
 
 def _check_named_participants(settings: Settings, subjects: set[str]) -> None:

@@ -7,6 +7,13 @@ import click
 from layers_map.cli import options
 from layers_map.cli.terminal import conclude, counted, printable, progress_bar
 
+derivatives_option = click.option(
+    "--derivatives", is_flag=True, help="Also import each dataset under derivatives/."
+)
+fetch_option = click.option(
+    "--fetch", is_flag=True, help="Read the tables and headers that a clone lacks from its archive."
+)
+
 
 @click.command()
 @click.argument("folder", type=options.PATH, metavar="DIR")
@@ -23,20 +30,25 @@ def example(folder: Path, overwrite: bool) -> None:
 @click.argument("source")
 @options.output("BUNDLE", "The bundle to write.")
 @click.option("--from", "form", metavar="FORMAT", help="bids, nwb, dandi, bxi or signal.")
-@click.option("--derivatives", is_flag=True, help="Also import each dataset under derivatives/.")
+@derivatives_option
+@fetch_option
 @options.common
 def import_(
     source: str,
     output: Path,
     form: str | None,
     derivatives: bool,
+    fetch: bool,
     config: Path | None,
     jobs: int | None,
     overwrite: bool,
     as_json: bool,
     strict: bool,
 ) -> None:
-    """Map a dataset or a recording into a bundle of Layers records."""
+    """Map a dataset or a recording into a bundle of Layers records.
+
+    SOURCE is a path, an s3:// or https:// address, openneuro:ds000117 or dandi:000027[/VERSION].
+    """
     from layers_map.api.formats import FORMATS
     from layers_map.api.importing import import_dataset
 
@@ -49,6 +61,7 @@ def import_(
             settings=config,
             format=form,
             derivatives=derivatives,
+            fetch=fetch,
             overwrite=overwrite,
             jobs=jobs,
             progress=progress,

@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
@@ -36,6 +36,7 @@ class Tree(ABC):
     name: str
     local: Path | None = None
     base_uri: str | None = None
+    locate: Callable[[str], str | None] | None = None  # a path's address, without a base_uri
 
     @abstractmethod
     def _entries(self, folder: str) -> tuple[list[str], list[str]]:
@@ -65,10 +66,14 @@ class Tree(ABC):
         """The size of a file's content, present or not, where that is known."""
         return self.pin(path).size
 
+    def has_content(self, path: str) -> bool:
+        """Whether a file's bytes can be read, and not only its key."""
+        return self.pin(path).present
+
     def address(self, path: str) -> str | None:
         """The public URL of a file, where one is known."""
         if not self.base_uri:
-            return None
+            return self.locate(path) if self.locate else None
         return f"{self.base_uri.removesuffix('/')}/{quote(path)}"
 
     def listdir(self, folder: str = "", hidden: bool = False) -> tuple[list[str], list[str]]:
@@ -157,6 +162,12 @@ class LocalTree(Tree):
     def size(self, path: str) -> int | None:
         size, key = self._survey(path)
         return key.size if size is None and key is not None else size
+
+    def has_content(self, path: str) -> bool:
+        return self._survey(path)[0] is not None
+
+    def annexed(self, path: str) -> Key | None:
+        return self._survey(path)[1]
 
     def pin(self, path: str) -> Pin:
         return self.pins([path])[0]

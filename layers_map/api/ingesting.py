@@ -1,0 +1,239 @@
+"""Importing many datasets, a bundle each, and only those that have changed."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, replace
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from layers_map.api.formats import Source, is_remote, open_source
+from layers_map.api.importing import Config, staged_bundle, write_bundle
+from layers_map.archives import fingerprints, pools
+from layers_map.archives.catalogue import Row, write_catalogue
+from layers_map.archives.locations import WHOLE_ARCHIVES, normal, shown
+from layers_map.bundle import folder
+from layers_map.bundle.job import Job, Progress, Workers, core_count, now
+from layers_map.errors import InputError, LayersMapError, OutputError
+from layers_map.mapping.consent import standing
+from layers_map.settings import Settings
+from layers_map.version import VERSION
+
+STATE = "private/ingest.json"  # inside the bundle, so that both arrive in one rename
+MARKS = ("dataset_description.json", "dandiset.yaml")
+
+
+class Ingested(NamedTuple):
+    rows: list[Row]  # of this run's sources, in their order
+    catalogue: Path
+
+
+class Task(NamedTuple):
+    source: str
+    location: str  # the source without any secret
+    target: Path
+    settings: Settings
+    derivatives: bool
+    fetch: bool
+    overwrite: bool
+    created_at: str  # the caller's clock, whichever machine does the work
+    jobs: int | None
+
+
+def ingest(
+    sources: Iterable[str | Path] | str | Path,
+    output: str | Path,
+    *,
+    settings: Config = None,
+    derivatives: bool = False,
+    fetch: bool = False,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Ingested:
+    """Write NAME.layers for each source into `output`, and then catalogue.parquet.
+
+    The work runs on `executor`, on the Dask cluster at `scheduler`, or else in `jobs` processes.
+    A dataset that fails is a row with its problem. `overwrite` redoes all, edited bundles too.
+    """
+    if executor and scheduler:
+        raise InputError("give an executor or a scheduler, not both")
+    out, loaded = Path(output).absolute(), Settings.load(settings)
+    named = [sources] if isinstance(sources, str | Path) else sources
+    found = {shown(own) if is_remote(own) else own: own for s in named for own in _expand(s, out)}
+    _check_batch(list(found), out, loaded)
+    earlier = _earlier_rows(out)
+    names, count = _names(list(found), earlier), jobs or core_count()
+    options = (derivatives, fetch, overwrite, now(), jobs if len(found) == 1 else 1)
+    tasks = [
+        Task(source, place, out / f"{names[place]}.layers", loaded, *options)
+        for place, source in found.items()
+    ]
+    rows: dict[str, Row] = {}
+    with ExitStack() as stack:
+        executor = stack.enter_context(pools.dask_executor(scheduler)) if scheduler else executor
+        results: Iterator[tuple[Task, Row | BaseException]]
+        if executor:
+            results = pools.on_executor(executor, ingest_one, tasks)
+        elif len(tasks) == 1:
+            results = iter([(tasks[0], ingest_one(tasks[0]))])
+        else:
+            results = pools.in_processes(count, ingest_one, tasks)
+        for task, result in results:
+            rows[task.location] = result if isinstance(result, Row) else _failed(task, result)
+            if progress:
+                progress("Datasets", len(rows), len(tasks))
+    whole = earlier | {row.dataset: row for row in rows.values()}
+    return Ingested([rows[place] for place in found], write_catalogue(out, whole.values()))
+
+
+def _expand(source: str | Path, out: Path) -> list[str]:
+    """A whole archive, or a folder of datasets, stands for each dataset in it."""
+    if is_remote(source):
+        if (address := normal(str(source))) not in WHOLE_ARCHIVES:
+            return [address]
+        from layers_map.archives.remote import whole_archive
+
+        return whole_archive(address)
+    path = Path(os.path.abspath(source))
+    with suppress(OSError):  # its own task says what is wrong
+        if not any((path / mark).exists() for mark in MARKS) and not any(path.glob("sub-*")):
+            inside = [own for own in sorted(path.iterdir()) if own.name[0] != "." and own != out]
+            if any(os.path.exists(own / mark) for own in inside for mark in MARKS):
+                return [str(own) for own in inside if own.is_dir() and own.suffix != ".layers"]
+    return [str(path)]
+
+
+def _check_batch(locations: list[str], out: Path, settings: Settings) -> None:
+    if not locations:
+        raise InputError("there is no source to ingest")
+    own = {"[dataset] id": settings.dataset.id, "[dataset] base_uri": settings.dataset.base_uri}
+    for name, value in (own | {"[participants]": settings.participants}).items():
+        if value and len(locations) > 1:
+            raise InputError(
+                f"settings: {name} is about one dataset, and there are {len(locations)}. "
+                "Put that dataset's settings in NAME.toml, beside NAME.layers"
+            )
+    for place in locations:
+        if not is_remote(place) and out.resolve().is_relative_to(os.path.realpath(place)):
+            raise OutputError(f"{out}: the output cannot be in the source, {place}")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"{out}: cannot be written: {error.strerror}") from None
+
+
+def _state(bundle: Path) -> tuple[Row, str | None, str] | None:
+    """The row of a bundle that ingest wrote, and the fingerprints of its source and of itself."""
+    with suppress(InputError, KeyError, TypeError):
+        state = folder.read_json(bundle, STATE)
+        if (bundle / "records/collection.jsonl").exists():
+            row = replace(Row(**state["row"]), dataset=bundle.stem, unchanged=True)
+            return row, state["source"], state["bundle"]
+    return None
+
+
+def _earlier_rows(out: Path) -> dict[str, Row]:
+    return {state[0].dataset: state[0] for state in map(_state, out.glob("*.layers")) if state}
+
+
+def _names(locations: list[str], earlier: dict[str, Row]) -> dict[str, str]:
+    """A source keeps the name that it had. A name that two would share gets a mark."""
+
+    def plain(place: str) -> str:
+        if re.match("(dandi|openneuro):", place):
+            name = place.partition(":")[2].strip("/")
+        else:
+            name = re.split(r"[/\\]", place.rstrip("/\\"))[-1]
+        return re.sub(r"[^\w.+-]+", "-", name).strip(".-")[:60] or "dataset"
+
+    known = {row.source: name for name, row in earlier.items()}
+    wanted = {place: plain(place) for place in locations if _text(place) not in known}
+    uses = Counter(name.casefold() for name in (*wanted.values(), *earlier))
+    for place, name in wanted.items():
+        mark = blake2b(os.fsencode(place), digest_size=4).hexdigest()
+        known[_text(place)] = name if uses[name.casefold()] == 1 else f"{name}-{mark}"
+    return {place: known[_text(place)] for place in locations}
+
+
+def _text(name: str) -> str:
+    """A path need not be UTF-8, and a Parquet string must."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _failed(task: Task, error: BaseException) -> Row:
+    problem = " ".join(str(error).split())
+    if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
+        problem = "its worker was killed, perhaps for memory"
+    elif not isinstance(error, LayersMapError):
+        problem = f"{type(error).__name__}: {problem.replace(task.source, task.location)}"
+    return Row(task.target.stem, _text(task.location), "failed", _text(problem))
+
+
+def ingest_one(task: Task) -> Row:
+    try:
+        return _refresh(task)
+    except Exception as error:  # noqa: BLE001 - whatever one dataset does, the others go on
+        return _failed(task, error)
+
+
+def _refresh(task: Task) -> Row:
+    if not task.target.parent.is_dir():
+        raise OutputError(
+            f"{task.target.parent}: a worker cannot see this folder. It must be shared"
+        )
+    own = task.target.with_suffix(".toml")
+    settings = Settings.load(own) if own.exists() else task.settings
+    opened = open_source(task.source)
+    # Consent may expire while nothing else changes.
+    gone = [standing(settings, name).withdrawn for name in (None, *settings.participants)]
+    options = [VERSION, repr(settings), gone, task.derivatives, task.fetch]
+    mark = fingerprints.of_source(opened.tree, opened.entry, options)
+    if not task.overwrite and (state := _state(task.target)):
+        row, source_mark, bundle_mark = state
+        may_pass = row.status == "errors" and (task.fetch or is_remote(task.source))
+        if mark and mark == source_mark and not may_pass:
+            return row
+        if fingerprints.of_bundle(task.target) != bundle_mark:
+            raise _edited(task)
+    elif not task.overwrite and any(task.target.glob("records/*")):
+        raise _edited(task)
+    return _import(task, opened, settings, mark)
+
+
+def _edited(task: Task) -> OutputError:
+    return OutputError(
+        f"{task.target}: this is not as ingest wrote it, so it is kept. "
+        "Move it away, or pass --overwrite to replace it"
+    )
+
+
+def _import(task: Task, opened: Source, settings: Settings, mark: str | None) -> Row:
+    with staged_bundle(opened, task.target, overwrite=True) as draft:
+        job = Job(draft, settings, Workers(task.jobs), task.derivatives, task.created_at)
+        name, tally = write_bundle(opened, job, fetch=task.fetch)
+        root: dict[str, Any] = next(c for c in tally.collections.values() if "parentRef" not in c)
+        row = Row(
+            task.target.stem,
+            _text(task.location),
+            "errors" if tally.findings.failed() else "ok",
+            format=name,
+            title=root["name"],
+            version=root.get("version"),
+            access=root.get("access"),
+            licences=[one["spdx"] for one in root.get("licensing", {}).get("licenses", ())],
+            counts=tally.counts(),
+            modalities=tally.modalities(),
+            findings=tally.findings.to_json(),
+        )
+        state = {"source": mark, "bundle": fingerprints.of_bundle(draft), "row": asdict(row)}
+        (draft / STATE).touch(mode=0o600)
+        (draft / STATE).write_text(json.dumps(state), encoding="ascii")
+    return row

@@ -1,0 +1,1 @@
+"""OpenNeuro, DANDI, remote sources and batches."""

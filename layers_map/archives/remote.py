@@ -1,0 +1,82 @@
+"""A remote source, as the user names it, to a tree."""
+
+import re
+from functools import partial
+from urllib.parse import quote, unquote, urlsplit
+
+from layers_map.archives.files import MissingError
+from layers_map.archives.locations import OPENNEURO_BUCKET, WHOLE_ARCHIVES, normal, shown
+from layers_map.archives.ranges import transport
+from layers_map.archives.trees import LoneFile, RemoteTree
+from layers_map.errors import InputError
+from layers_map.sources.tree import Tree
+
+
+def open_remote(source: str) -> tuple[Tree, str, str]:
+    """The tree, the one file of it that is meant if any, and the location without secrets."""
+    source = normal(source)
+    scheme, _, rest = source.partition(":")
+    if source in WHOLE_ARCHIVES:
+        raise InputError(f"{source}: this is many datasets. Use ingest")
+    if scheme == "dandi":
+        from layers_map.archives.dandi_service import open_dandiset
+
+        return open_dandiset(rest), "", source
+    if scheme == "openneuro":
+        return _open_openneuro(rest), "", source
+    if scheme not in ("s3", "http", "https"):
+        raise InputError(f"{shown(source)}: only s3://, https:// and http:// addresses are read")
+    if scheme == "s3" and shown(source) != source:
+        raise InputError(f"{shown(source)}: give S3 credentials in the environment, not here")
+    return *_open_url(source), shown(source)
+
+
+def _open_url(url: str) -> tuple[Tree, str]:
+    is_s3, public = url.startswith("s3://"), shown(url)
+    try:
+        # A query either signs the address or is part of the file's name: neither can be shared.
+        is_public = is_s3 or not urlsplit(url).query
+    except ValueError:
+        raise InputError(f"{public}: not a valid address") from None
+    folder, _, name = public.rstrip("/").rpartition("/")
+    name = name if is_s3 else unquote(name)
+    file = None if public.endswith("/") or folder.endswith(":/") else transport(url).stat(url)
+    if file:
+        tree: Tree = LoneFile(url.rpartition("/")[0] if is_public else folder, name, file)
+    elif files := transport(url).listing(url):
+        tree, folder = RemoteTree(name, files), public
+    else:
+        cause = "not found (404)" if is_s3 else "its page lists no files"
+        raise MissingError(f"{public}: {cause}")
+    if is_public:
+        tree.locate = partial(_below, folder.rstrip("/"))
+    return tree, name if file else ""
+
+
+def _below(folder: str, path: str) -> str:
+    return f"{quote(folder, safe=':/') if folder.startswith('s3:') else folder}/{quote(path)}"
+
+
+def _open_openneuro(name: str) -> Tree:
+    from layers_map.archives.openneuro import snapshot_of
+
+    match = re.fullmatch(r"(ds\d{6})(?:/v?([\w.]+))?/?", name)
+    if not match:
+        raise InputError(f"openneuro:{name}: not an accession number, as in openneuro:ds000117")
+    tree = _open_url(f"{OPENNEURO_BUCKET}/{match[1]}/")[0]
+    if match[2] and not ((latest := snapshot_of(tree)) and latest.tag == match[2]):
+        raise InputError(
+            f"openneuro:{name}: the public bucket holds only the latest version"
+            f"{f', {latest.tag}' if latest else ''}. For another, import a clone at that tag"
+        )
+    return tree
+
+
+def whole_archive(source: str) -> list[str]:
+    """Every public dataset of one of WHOLE_ARCHIVES."""
+    if source == "dandi:all":
+        from layers_map.archives.dandi_service import identifiers
+
+        return [f"dandi:{identifier}" for identifier in identifiers()]
+    names = transport(OPENNEURO_BUCKET).folders(OPENNEURO_BUCKET)
+    return [f"openneuro:{name}" for name in sorted(names) if re.fullmatch(r"ds\d{6}", name)]

@@ -1,0 +1,247 @@
+"""HTTP: requests that are tried again, byte ranges, and folders that have an index page."""
+
+import base64
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from html.parser import HTMLParser
+from typing import Any, TypeVar
+from urllib.parse import unquote, urljoin, urlsplit
+
+import httpx
+import orjson
+
+from layers_map.archives.files import (
+    CONNECTIONS,
+    MAX_FILES,
+    MissingError,
+    OutageError,
+    RemoteFile,
+    is_inside,
+    tries,
+)
+from layers_map.archives.locations import dandi_api, shown
+from layers_map.errors import InputError
+from layers_map.sources.tree import MAX_DEPTH
+from layers_map.version import VERSION
+
+Result = TypeVar("Result")
+
+TIMEOUT_SECONDS = 30  # as the DANDI client has it
+RETRIED = (429, 500, 502, 503, 504)
+CONNECT_TRIES = 3  # no route or no such host is seldom mended by waiting
+MAX_WAIT_SECONDS = 120
+MAX_PAGE_BYTES = 128 << 20
+MAX_UNRANGED_BYTES = 8 << 20  # how far into a file to read when the server has no ranges
+CONTENT_RANGE = re.compile(r"bytes (?:(\d{1,20})-\d+|\*)/(\d{1,20})")
+SHA256 = re.compile(r"(?i:sha-256)=:?([A-Za-z0-9+/]{43}=)")  # RFC 9530 and RFC 3230
+
+
+@cache
+def _client(_pid: int) -> httpx.Client:
+    """One for each process: a forked worker must not share its parent's connections."""
+    headers = {"User-Agent": f"layers-map/{VERSION}", "Accept-Encoding": "identity"}
+    return httpx.Client(headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True)
+
+
+def _request(
+    method: str, url: str, take: Callable[[httpx.Response], Result], **headers: str
+) -> Result:
+    """What `take` makes of an answer. The body is streamed, so it moves only what it reads."""
+    if (key := os.environ.get("DANDI_API_KEY")) and url.startswith(f"{dandi_api()}/"):
+        headers["Authorization"] = f"token {key}"  # httpx drops it on a redirect to another host
+    turn = 0
+    while True:
+        turn, limit, wait = turn + 1, tries(), 0.2 * 1.5**turn
+        try:
+            with _client(os.getpid()).stream(method, url, headers=headers) as response:
+                if response.status_code not in RETRIED:
+                    return take(response)
+                cause = f"the server answers {_status(response)}"
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    wait = int(asked[:9])
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            cause, limit = f"cannot connect: {error}", min(limit, CONNECT_TRIES)
+        except httpx.TimeoutException:
+            cause = f"no answer in {TIMEOUT_SECONDS} s"
+        except (httpx.NetworkError, httpx.RemoteProtocolError):
+            cause = "the connection was cut"
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            raise InputError(f"{shown(url)}: cannot be fetched ({type(error).__name__})") from None
+        if turn >= limit or wait > MAX_WAIT_SECONDS:
+            raise OutageError(f"{shown(url)}: {cause}. Gave up at try {turn}")
+        time.sleep(wait)
+
+
+def _status(response: httpx.Response) -> str:
+    return f"{response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".strip()
+
+
+def _check(response: httpx.Response, url: str) -> None:
+    if response.status_code in (404, 410):
+        raise MissingError(f"{shown(url)}: not found ({_status(response)})")
+    if response.status_code in (401, 403):
+        raise InputError(f"{shown(url)}: access is denied ({_status(response)})")
+    if not response.is_success:
+        raise InputError(f"{shown(url)}: the server answers {_status(response)}")
+
+
+def _body(response: httpx.Response, limit: int) -> bytes:
+    """At most `limit` bytes. The rest is never asked for."""
+    content = bytearray()
+    for piece in response.iter_bytes():
+        content += piece
+        if len(content) > limit:
+            break
+    return bytes(content[:limit])
+
+
+def _page(url: str) -> tuple[bytes, str]:
+    """A whole document, and the address at which it was found."""
+
+    def take(response: httpx.Response) -> tuple[bytes, str]:
+        _check(response, url)
+        if len(content := _body(response, MAX_PAGE_BYTES)) == MAX_PAGE_BYTES:
+            raise InputError(f"{shown(url)}: the answer is over {MAX_PAGE_BYTES >> 20} MiB")
+        return content, str(response.url)
+
+    return _request("GET", url, take, **{"Accept-Encoding": "gzip"})
+
+
+def get_object(url: str) -> dict[str, Any]:
+    try:
+        value = orjson.loads(_page(url)[0])
+    except orjson.JSONDecodeError:
+        value = None
+    if not isinstance(value, dict):
+        raise InputError(f"{shown(url)}: the answer is not a JSON object")
+    return value
+
+
+def fetch(file: RemoteFile, start: int, end: int) -> tuple[int, bytes]:
+    """Bytes that cover this range, and where they start: at 0 if the server has no ranges."""
+
+    def take(response: httpx.Response) -> tuple[int, bytes]:
+        if response.status_code != 416:
+            _check(response, file.url)
+        if (size := _size(response)) not in (None, file.size):
+            raise InputError(f"{shown(file.url)}: it has {size:,} bytes, not {file.size:,}")
+        if response.status_code != 200:
+            match = CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+            if not match or match[1] != str(start):
+                raise InputError(f"{shown(file.url)}: the server sent another byte range")
+            return start, _body(response, end - start)
+        if start and end > MAX_UNRANGED_BYTES:
+            raise InputError(
+                f"{shown(file.url)}: the server does not serve byte ranges. "
+                "Download the file, and import that"
+            )
+        # Twice as much each time, so that reading on does not cost the square.
+        return 0, _body(response, max(end, min(2 * end, MAX_UNRANGED_BYTES)))
+
+    return _request("GET", file.url, take, Range=f"bytes={start}-{end - 1}")
+
+
+def _size(response: httpx.Response) -> int | None:
+    if match := CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", "")):
+        return int(match[2])
+    length = response.headers.get("Content-Length", "")
+    is_plain = response.headers.get("Content-Encoding", "identity") == "identity"
+    return int(length) if response.status_code == 200 and is_plain and length.isdecimal() else None
+
+
+def stat(url: str) -> RemoteFile | None:
+    """What the server says of a file, or None for a folder's index page."""
+
+    def describe(response: httpx.Response) -> RemoteFile | None:
+        if response.status_code != 416:  # which is how an empty file answers a range
+            _check(response, url)
+        headers = response.headers
+        is_page = headers.get("Content-Type", "").startswith("text/html")
+        if is_page and (response.url.path.endswith("/") or "." not in url.rpartition("/")[2]):
+            return None
+        size = 0 if response.status_code == 416 else _size(response)
+        if (
+            size is None
+            and (size := len(_body(response, MAX_UNRANGED_BYTES))) == MAX_UNRANGED_BYTES
+        ):
+            raise InputError(f"{shown(url)}: the server does not say how large it is")
+        stated = SHA256.search(f"{headers.get('Repr-Digest')} {headers.get('Digest')}")
+        digest = ("sha256", base64.b64decode(stated[1]).hex()) if stated else (None, None)
+        return RemoteFile(url, size, *digest, headers.get("ETag") or headers.get("Last-Modified"))
+
+    def try_head(response: httpx.Response) -> list[RemoteFile | None]:
+        # A signed address is good for GET alone.
+        return [describe(response)] if response.status_code == 404 or _size(response) else []
+
+    found = _request("HEAD", url, try_head)
+    return found[0] if found else _request("GET", url, describe, Range="bytes=0-0")
+
+
+class _Links(HTMLParser):
+    def __init__(self, page: bytes) -> None:
+        super().__init__()
+        self.targets: list[str] = []
+        self.feed(page.decode(errors="replace"))
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "a" and (target := dict(attrs).get("href")):
+            self.targets.append(target)
+
+
+def child(folder: str, name: str) -> str:
+    """The address of a quoted name in a folder. A signed query holds for all that is below."""
+    parts = urlsplit(folder)
+    return parts._replace(path=f"{parts.path.removesuffix('/')}/{name}").geturl()
+
+
+def _children(url: str) -> Iterator[tuple[str, str]]:
+    """The name and address of all that an index page links to directly below itself."""
+    page, found_at = _page(url)
+    own = urlsplit(found_at)
+    prefix = unquote(own.path).removesuffix("/") + "/"
+    for target in _Links(page).targets:
+        try:
+            link = urlsplit(urljoin(child(found_at, ""), target))
+        except ValueError:
+            continue
+        name = unquote(link.path).removeprefix(prefix).removesuffix("/")
+        if link.hostname == own.hostname and "/" not in name and is_inside(name):
+            quoted = link.path.removesuffix("/").rpartition("/")[2]
+            yield name, child(url, quoted + "/" * link.path.endswith("/"))
+
+
+def _survey(url: str) -> RemoteFile | dict[str, str]:
+    """A file, or a folder's children."""
+    if not urlsplit(url).path.endswith("/"):
+        try:
+            if file := stat(url):
+                return file
+        except InputError as error:
+            return RemoteFile(url, 0, problem=str(error))
+    return {name: address for name, address in _children(url) if name != ".git"}
+
+
+def listing(url: str) -> dict[str, RemoteFile]:
+    """Every file below a folder, by its path."""
+    files: dict[str, RemoteFile] = {}
+    level = {"": child(url, "")}
+    pool = ThreadPoolExecutor(CONNECTIONS)
+    try:
+        for _ in range(MAX_DEPTH):
+            below: dict[str, str] = {}
+            for path, found in zip(level, pool.map(_survey, level.values()), strict=True):
+                if isinstance(found, RemoteFile):
+                    files[path] = found
+                else:
+                    below |= {f"{path}/{name}".lstrip("/"): own for name, own in found.items()}
+                if len(files) + len(below) > MAX_FILES:
+                    raise InputError(f"{shown(url)}: it lists over {MAX_FILES:,} files")
+            if not (level := below):
+                return files
+    finally:
+        pool.shutdown(cancel_futures=True)
+    raise InputError(f"{shown(url)}: folders are nested more than {MAX_DEPTH} deep")
