@@ -119,8 +119,10 @@ def _put_electrodes(
 def _follow_rows(document: Document, sensors: Sequence[Wire]) -> None:
     """Keep lists of electrodes on the same rows when other rows were removed."""
     regions = [key for key, value in document.items() if value == {"ref": ELECTRODES}]
-    if regions and sensors:
+    if regions:
         moved = {features_of(s).get(electrodes.ROW): row for row, s in enumerate(sensors)}
+        if all(old in (None, str(new)) for old, new in moved.items()):
+            return
         for path in map(object_of, regions):
             if type(rows := document.get(path)) is list:
                 document[path] = [moved[str(row)] for row in rows if str(row) in moved]

@@ -142,6 +142,8 @@ def _pick_channels(container: Container, document: Document, described: Document
     for key, rows in list(document.items()):
         if not key.endswith("/electrodes") or type(rows) is not list or not old_ids or not new_ids:
             continue
+        if (rows, new_ids) == (described.get(key), old_ids):
+            continue
         series = key.removesuffix("/electrodes")
         data = resolve(described, f"{series}/data")
         before, after = (

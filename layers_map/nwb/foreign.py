@@ -6,9 +6,9 @@ from layers_map.bundle.keys import key_of
 from layers_map.bundle.store import Store
 from layers_map.findings import Findings
 from layers_map.mapping.consent import label_of
-from layers_map.mapping.features import features_of
+from layers_map.mapping.features import features_of, from_text
 from layers_map.mapping.moments import session_start
-from layers_map.mapping.wire import Wire
+from layers_map.mapping.wire import Wire, compact
 from layers_map.nwb import codes
 from layers_map.nwb.assembly import Assembled, Sitting
 from layers_map.nwb.document import START, SUBJECT, TYPE, Document, graft, residue_of
@@ -53,7 +53,8 @@ def _session(store: Store, sitting: Sitting, findings: Findings) -> Document:
         if start.offset is None:
             findings.add(codes.FILLED_IN, sitting.uri, "the start's time zone, written as UTC")
     known = {key: text for key, text in residue_of(session).items() if key in SESSION_WORDS}
-    site = {"institution": label} if (label := session.get("siteRef", {}).get("label")) else {}
+    named = from_text(features_of(session).get("source.institution", ""))
+    site = compact(institution=str(named) or session.get("siteRef", {}).get("label"))
     graft(document, "general", site | known | ({"session_id": name} if name else {}))
     people = [uri for uri in session.get("participantRefs", ()) if uri in store]
     if len(people) == 1:

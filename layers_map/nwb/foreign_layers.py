@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from fractions import Fraction
 
+from layers_map.bundle.clocks import Clocks, Placed, span_of
 from layers_map.bundle.pins import PATH
 from layers_map.bundle.store import Store
 from layers_map.findings import Findings
 from layers_map.mapping.events import LABEL_SOURCE
 from layers_map.mapping.features import features_of
-from layers_map.mapping.spans import Clock, span_nanos
 from layers_map.mapping.units import to_digits
 from layers_map.mapping.wire import Wire, ref_uuid
 from layers_map.nwb import codes
@@ -41,37 +40,24 @@ def short_name(record: Wire, default: str) -> str:
 class LayerWriter:
     def __init__(self, store: Store, sitting: Sitting, findings: Findings) -> None:
         self.store, self.sitting, self.findings = store, sitting, findings
-        self.offsets = sitting.offsets()
         signals = {uri: medium.get("signal", {}) for uri, medium in sitting.media.items()}
         self.names = {
             thing["uuid"]["value"]: thing["name"]
             for signal in signals.values()
             for thing in (*signal.get("channels", ()), *signal.get("sensors", ()))
         }
-        self.clocks = {
-            uri: Clock({}, Fraction(signal["samplingFrequencyMilliHz"], 1000))
-            for uri, signal in signals.items()
-            if signal
-        }
-        streams = sitting.session.get("streams", ())
-        self.streams = {stream["uuid"]["value"]: stream.get("mediaRef") for stream in streams}
+        self.clocks = Clocks(store)
 
-    def _times(self, anchor: Wire | None, layer: Wire, uri: str) -> Row:
-        media = layer.get("mediaRefs", ())
-        span = (anchor or {}).get("signalSpan") or (anchor or {}).get("temporalSpan") or {}
-        scope = span.get("scope") or {"mediaRef": media[0] if len(media) == 1 else None}
-        medium = scope.get("mediaRef") or self.streams.get(ref_uuid(scope.get("stream")))
-        times = span_nanos(anchor, self.clocks.get(medium or ""))
-        shift = self.offsets.get(medium or "")
-        if "sessionRef" in scope and "startNanos" in span:
-            shift = 0  # such a span is on the session's clock already
-        return {
-            name: None if time is None else to_digits(time + (shift or 0), 9)
-            for name, time in zip(TIMES, times, strict=True)
-        }
+    def _times(self, anchor: Wire | None, layer: Wire) -> Row:
+        placed = self.clocks.place(anchor, layer, self.sitting.uri)
+        if placed is None:  # its medium has no offset, and so is written as starting at 0
+            own = self.clocks.frame(span_of(anchor).get("scope", {}), layer)
+            placed = self.clocks.place(anchor, layer, own.medium or own.clock or "") or Placed()
+        times = zip(TIMES, (placed.start, placed.end), strict=True)
+        return {name: None if time is None else to_digits(time, 9) for name, time in times}
 
     def _row(self, annotation: Wire, layer: Wire, uri: str) -> Row:
-        row = self._times(annotation.get("anchor"), layer, uri)
+        row = self._times(annotation.get("anchor"), layer)
         span = annotation.get("anchor", {}).get("signalSpan", {})
         row |= {key: annotation[key] for key in ("label", "value", "text") if key in annotation}
         if "confidence" in annotation:

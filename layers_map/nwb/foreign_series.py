@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from layers_map.bundle.clocks import exact_rate
 from layers_map.errors import InputError
 from layers_map.findings import Findings
 from layers_map.mapping.features import features_of
@@ -39,6 +40,7 @@ VOLTS = {"volt": 1.0, "millivolt": 1e-3, "microvolt": 1e-6}
 DIRECTIONS = {"P": (0, 1), "A": (0, -1), "I": (1, 1), "S": (1, -1), "R": (2, 1), "L": (2, -1)}
 TEXT_COLUMNS = (SENSOR_NAME, "channel_type", "location", "group_name", "status")
 CUTOFFS = {"lowCutoff": "low_cutoff_hz", "highCutoff": "high_cutoff_hz", "notch": "notch_hz"}
+MILLI_HZ = "samplingFrequencyMilliHz"
 UNKNOWN = "unknown"  # NWB's own word for a required text that is not known
 
 
@@ -179,7 +181,7 @@ class SeriesWriter:
         for kind, own in groups.items():
             name = short_name(medium, signal["modality"]) + (f"_{kind}" if paths else "")
             paths.append(free_path(self.document, "acquisition", name))
-            part = _timing(signal, offset, samples) | _data(own, stored, samples, kind)
+            part = _timing(medium, offset, samples) | _data(own, stored, samples, kind)
             part["@description"] = medium.get("description") or medium.get("title") or name
             if kind is None:
                 part |= self._electrodes([channel for _, channel in own], signal, uri)
@@ -208,17 +210,14 @@ class SeriesWriter:
         }
 
 
-def _timing(signal: Wire, offset: int | None, samples: Samples | None) -> Document:
+def _timing(medium: Wire, offset: int | None, samples: Samples | None) -> Document:
     start = float(to_number(offset or 0, 9))
     if samples and (stamps := samples.timestamps):
         shifted = Stream((samples.count,), "float64", lambda: (block + start for block in stamps()))
         return {"timestamps": shifted}
-    rate = signal["samplingFrequencyMilliHz"]
-    is_exact = samples is not None and round(samples.rate * 1000) == rate  # or else it was edited
-    return {
-        "starting_time": start,
-        RATE: float(samples.rate) if samples and is_exact else rate / 1000,
-    }
+    is_edited = samples and round(samples.rate * 1000) != medium["signal"][MILLI_HZ]
+    rate = samples.rate if samples and not is_edited else exact_rate(medium)
+    return {"starting_time": start, RATE: float(rate or 0)}
 
 
 def _data(

@@ -89,11 +89,12 @@ class Hdf5(Container):
             self._attributes(node, path)
 
     def _attributes(self, node: Any, path: str) -> None:
-        for index in range(h5a.get_num_attrs(node)):
-            attribute = h5a.open(node, index=index)
-            name = attribute.name
+        names: list[bytes] = []
+        h5a.iterate(node, names.append)
+        for name in names:
             if name in self._skipped or name == b".specloc":
                 continue
+            attribute = h5a.open(node, name)
             key, shape = f"{path}@{escape(self.plain(name))}", attribute.shape
             stored = attribute.get_type()
             if shape == () and type(stored) is h5t.TypeStringID and stored.is_variable_str():

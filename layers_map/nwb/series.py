@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from layers_map.bundle import codes as shared_codes
+from layers_map.bundle.clocks import ESTIMATED
 from layers_map.bundle.shard import Shard
 from layers_map.mapping.engine import Rules
 from layers_map.mapping.features import features_of, from_text, to_text, with_features
@@ -19,7 +20,6 @@ from layers_map.nwb.rules import RATE, SERIES_RULES, SIGNAL_RULES, VIDEO_RULES
 from layers_map.nwb.sampling import Sampling
 from layers_map.records.formats import MAX_INTEGER
 
-ESTIMATED = "samplingFrequency.estimated"
 FIRST_STAMP = "source.firstTimestampNanos"
 MAX_PLAIN_CHANNELS = 512  # columns that have only a number are listed up to here
 UNSAMPLED = frozenset({"AnnotationSeries", "IntervalSeries", "SpikeEventSeries"})  # irregular

@@ -7,6 +7,7 @@ from typing import Any
 from layers_map.mapping import subjects
 from layers_map.mapping.conversions import NAME, Conversion, fold, given, slugs
 from layers_map.mapping.engine import Rule, Rules
+from layers_map.mapping.grounding.tables import TAXA
 from layers_map.mapping.subjects import AGE_CAP_MONTHS, MONTHS_IN, age_unit, capped_age
 from layers_map.mapping.units import to_digits
 from layers_map.mapping.wire import PARTICIPANT, Wire
@@ -26,15 +27,7 @@ GRAMS = {
     **dict.fromkeys(("oz", "ounce"), Fraction("28.349523125")),
 }
 TAXON = re.compile(r"(?:NCBITaxon[_:]|NCBI:txid|wwwtax\.cgi\?(?:\S*&)?id=)(\d{1,10})\b", re.I)
-TAXON_SLUGS = {
-    "9606": subjects.HUMAN,
-    "9544": "macaca-mulatta",
-    "9541": "macaca-fascicularis",
-    "9598": "pan-troglodytes",
-    "10090": "mus-musculus",
-    "10116": "rattus-norvegicus",
-    "59729": "taeniopygia-guttata",
-}
+TAXON_SLUGS = {taxon: slug for slug, taxon in TAXA.items()}
 RRID = re.compile(r"RRID: ?([A-Za-z][\w-]*[_:][\w:-]*\w)")
 SEX_LETTERS = {"female": "F", "male": "M", "other": "O", "intersex": "O"}
 

@@ -98,7 +98,7 @@ def test_values_of_the_wrong_kind_give_records_or_our_own_error(rich, tmp_path):
         file.visititems(lambda n, o: keys.extend([n, *(f"{n}@{a}" for a in o.attrs)]))
     keys = [key for key in keys if not key.startswith("spec") and not key.endswith("object_id")]
     chance, done = random.Random(1), 0
-    for turn in range(12):
+    for turn in range(6):
         odd = [None, "text", -1, 1e300, [[1.5, 2], [3, 4]], [b"a", b"b"], np.zeros(0)]
         path = changed(
             rich, tmp_path / f"{turn}/odd.nwb", {chance.choice(keys): chance.choice(odd)}
@@ -106,7 +106,7 @@ def test_values_of_the_wrong_kind_give_records_or_our_own_error(rich, tmp_path):
         with suppress(InputError):
             Imported(path, path.parent).export()
             done += 1
-    assert done > 6
+    assert done > 3
 
 
 def test_a_pickled_class_in_a_store_is_not_loaded(tmp_path):

@@ -135,6 +135,8 @@ def test_a_compound_electrodes_table_and_transposed_data(imported):
     assert "nwb-electrodes-mismatch" in own.codes  # its region counts from 1, and so overruns
     locations = features_of(own.medium(""))["nwb.general/extracellular_ephys/electrodes/location"]
     assert json.loads(locations) == ["CA1"] * 10
+    path = imported["matnwb/ecephys_tutorial_b.nwb"][0]
+    assert list(differences(path, own.export("whole", data=path).parent)) == []
     assert [e["anchor"]["signalSpan"]["endingNanos"] for e in own.events("/trials")] == [
         10**9,
         2 * 10**9,

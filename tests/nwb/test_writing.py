@@ -122,7 +122,7 @@ def bids(tmp_path):
         "../../dataset_description.json": '{"Name": "x", "BIDSVersion": "1.9.0"}',
         "../../participants.tsv": "participant_id\tage\tsex\nsub-01\t30\tF\n",
         "sub-01_task-a_eeg.edf": "",
-        "sub-01_task-a_eeg.json": '{"SamplingFrequency": 250, "Manufacturer": "Acme"}',
+        "sub-01_task-a_eeg.json": '{"SamplingFrequency": 7.8125, "Manufacturer": "Acme"}',
         "sub-01_task-a_channels.tsv": "name\ttype\tunits\tstatus\n"
         "Cz\tEEG\tuV\tgood\nPz\tEEG\tuV\tbad\nSkin\tGSR\tuS\tgood\n",
         "sub-01_task-a_events.tsv": "onset\tduration\ttrial_type\trt\n1.5\tn/a\tgo\t0.25\n",
@@ -142,6 +142,7 @@ def test_records_from_bids_make_a_valid_file(bids):
     electrodes = read["electrodes"]
     assert (electrodes["channel_name"], electrodes["status"]) == (["Cz", "Pz"], ["good", "bad"])
     assert (electrodes["z"], read["devices"]["Acme"]["manufacturer"]) == ([9e4, 7e4], "Acme")
+    assert {series["rate"] for series in read["series"].values()} == {7.8125}
     (events,) = read["intervals"].values()
     assert [events[key] for key in ("start_time", "stop_time", "label", "rt")] == [
         [1.5],
@@ -162,7 +163,9 @@ def test_samples_are_streamed_and_positions_turned_to_nwbs_axes(bids, tmp_path):
         SampleChannel("Skin", "uS"),
         SampleChannel("Cz", "V", 1e-6),
     )
-    samples = Samples(channels, Fraction(250), 100, "int16", lambda: iter(np.split(VOLTAGES, 4)))
+    samples = Samples(
+        channels, Fraction("7.8125"), 100, "int16", lambda: iter(np.split(VOLTAGES, 4))
+    )
     (folder := tmp_path / "out").mkdir()
     writer.write(bids.store, Output(folder, Settings.load(None)), lambda *_: samples)
     with pynwb.NWBHDF5IO(next(folder.rglob("*.nwb"))) as io:
