@@ -7,11 +7,13 @@ from typing import NamedTuple
 from layers_map.mapping.features import features_of
 from layers_map.mapping.units import decimal
 from layers_map.mapping.wire import Wire, ref_uuid
-from layers_map.report.projection import Point, View, template_positions, views
+from layers_map.report.projection import Point, View, template_positions, template_view, views
 from layers_map.report.survey import Recording
 
 ON_SCALP = ("eeg", "meg", "fnirs")
 SENSOR_LINKS = ("sensor", "sourceSensor", "detectorSensor")
+# Of x, y and z: as they are, NWB's place on a probe, and an optode's place on a template.
+AXIS_PREFIXES = ("", "rel_", "template_")
 NO_PLACE = ("head-point", "fiducial", "anatomical-landmark")
 MOST_MARKS = 10_000  # dots and names, in all layouts together
 MOST_NAMES = 400
@@ -20,20 +22,25 @@ Placed = tuple[tuple[str, Point], ...]
 
 
 def _positions(sensors: list[Wire]) -> Placed:
-    """The typed positions or, where the source gave no unit of length, its own numbers."""
+    """The typed positions or, where the source gave no unit of length, its own numbers.
+
+    NWB files often give all the contacts of a probe one position in the brain.
+    """
     typed = [
         (s["name"], (s["xNanometres"], s["yNanometres"], s.get("zNanometres", 0)))
         for s in sensors
         if "xNanometres" in s and "yNanometres" in s
     ]
-    if typed:
+    if len({point for _, point in typed}) > 1:
         return tuple(typed)
     found = []
     for sensor in sensors:
         features = features_of(sensor)
-        x, y, z = (decimal(features.get(axis)) for axis in "xyz")
-        if x is not None and y is not None and max(abs(x), abs(y), abs(z or 0)) < 10**15:
-            found.append((sensor["name"], (float(x), float(y), float(z or 0))))
+        for prefix in AXIS_PREFIXES if features else ():
+            x, y, z = (decimal(features.get(prefix + axis)) for axis in "xyz")
+            if x is not None and y is not None and max(abs(x), abs(y), abs(z or 0)) < 10**15:
+                found.append((sensor["name"], (float(x), float(y), float(z or 0))))
+                break
     return tuple(found)
 
 
@@ -54,7 +61,7 @@ class Figure(NamedTuple):
     names: list[str]  # of each view's points
     views: list[View]
     is_template: bool
-    unplaced: list[str]  # channels, the bad ones first
+    unplaced: list[str]  # the channels, where nothing is drawn
     more: int
 
 
@@ -70,14 +77,15 @@ def _from_template(layout: Layout) -> Placed:
 
 def _figure(layout: Layout) -> Figure:
     template = () if layout.placed else _from_template(layout)
-    placed, frame = layout.placed or template, "fsaverage" if template else layout.frame
-    points = [point for _, point in placed]
-    drawn = views(points, frame, on_scalp=layout.modality in ON_SCALP) if points else []
+    placed = layout.placed or template
+    points, drawn = [point for _, point in placed], []
+    if template:
+        drawn = template_view(points)
+    elif points:
+        drawn = views(points, layout.frame, on_scalp=layout.modality in ON_SCALP)
     names = [name for name, _ in placed] if drawn else []
-    bad, shown = layout.bad_channels, set(names)
-    rest = [name for name, _ in layout.channels if name not in shown]
-    if drawn and layout.modality != "meg":
-        rest = [name for name in rest if name in bad]
+    bad = layout.bad_channels
+    rest = [] if drawn else [name for name, _ in layout.channels]
     if len(rest) > MOST_NAMES:
         rest.sort(key=lambda name: name not in bad)
     more = max(0, len(rest) - MOST_NAMES)
@@ -111,8 +119,17 @@ class Layouts:
                 {*own, *(s["name"] for s in sensors if s["uuid"]["value"] in linked)}
             )
             self.recordings_with_bad += 1
-            if len(self.bad) < MOST_LISTED:
-                self.bad.append((recording.name, own))
+            self.bad.append((recording.name, own))
+
+    def merge(self, other: "Layouts") -> None:
+        for key, layout in other.all.items():
+            if (known := self.all.setdefault(key, layout)) is not layout:
+                known.recordings += layout.recordings
+                known.bad_channels += layout.bad_channels
+                known.bad_sensors += layout.bad_sensors
+                known.has_status |= layout.has_status
+        self.bad = (self.bad + other.bad)[:MOST_LISTED]
+        self.recordings_with_bad += other.recordings_with_bad
 
     def figures(self) -> list[Figure]:
         """As many as there is room for: each modality in turn, those with bad channels first."""

@@ -6,25 +6,14 @@ from statistics import median, mode
 from typing import NamedTuple
 
 from layers_map.mapping.wire import Wire
-from layers_map.report.scales import natural, round_step
+from layers_map.report.scales import duration, natural, round_step, size
 from layers_map.report.survey import Recording
 
 ROWS_BEFORE_GROUPING = 40
 MOST_COLUMNS = 120
 MOST_CELLS = 25_000
 TRAITS = {"Species": "species", "Sex": "sex", "Gender": "gender", "Handedness": "handedness"}
-CONSENT = {"Consent": "status", "Scope": "scope", "Identifiability": "identifiability"}
-
-
-class Content(NamedTuple):
-    modality: str
-    media: int
-    participants: int
-    seconds: float | None
-    timed: int  # how many of the media state a duration
-    size: int
-    rates: str
-    channels: str
+CONSENT = ("status", "scope", "identifiability")
 
 
 def _range(numbers: Iterable[float | None]) -> str:
@@ -33,23 +22,29 @@ def _range(numbers: Iterable[float | None]) -> str:
     return " to ".join(ends)
 
 
-def contents(recordings: list[Recording]) -> list[Content]:
+def _content(own: list[Recording]) -> dict[str, str]:
+    timed = [one.seconds for one in own if one.seconds]
+    share = f" in {len(timed):,} of them" if len(timed) < len(own) else ""
+    return {
+        "Modality": own[0].modality,
+        "Media": f"{len(own):,}",
+        "Participants": f"{len({uri for one in own for uri in one.participants}):,}",
+        "Duration": duration(sum(timed)) + share if timed else "",
+        "Size": size(sum(one.size for one in own)),
+        "Rate (Hz)": _range(one.rate for one in own),
+        "Channels": _range(one.channels for one in own),
+        "Repetition time (s)": _range(one.repetition for one in own),
+        "Volumes": _range(one.volumes for one in own),
+    }
+
+
+def contents(recordings: list[Recording]) -> list[dict[str, str]]:
+    """A row for each modality, with the columns that any of them fills."""
     groups: dict[str, list[Recording]] = defaultdict(list)
     for recording in recordings:
         groups[recording.modality].append(recording)
-    return [
-        Content(
-            modality,
-            len(own),
-            len({uri for one in own for uri in one.participants}),
-            sum(one.seconds or 0 for one in own) or None,
-            sum(one.seconds is not None for one in own),
-            sum(one.size for one in own),
-            _range(one.rate for one in own),
-            _range(one.channels for one in own),
-        )
-        for modality, own in sorted(groups.items(), key=lambda group: -len(group[1]))
-    ]
+    rows = [_content(own) for own in sorted(groups.values(), key=len, reverse=True)]
+    return [{key: row[key] for key in row if any(one[key] for one in rows)} for row in rows]
 
 
 class Ages(NamedTuple):
@@ -72,7 +67,9 @@ def ages(people: list[Wire]) -> Ages | None:
     counts = Counter(age // step * step for age in whole)
     bins = [(first, counts[first]) for first in range(low // step * step, high + 1, step)]
     summary = f"Median {median(whole):g}, from {low} to {high}" if high > low else f"All {low}"
-    summary += f" {unit}; known for {len(aged):,} of {len(people):,}."
+    summary = f"{summary} {unit}." if high else "Under a month."
+    if len(aged) < len(people):
+        summary += f" Known for {len(aged):,} of {len(people):,}."
     if capped := sum(bool(person.get("ageIsCapped")) for person in aged):
         summary += f" Ages above the cap are shown at it ({capped:,})."
     return Ages(unit, bins, step, summary)
@@ -91,7 +88,10 @@ def _trait(person: Wire, field: str) -> str | None:
 def traits(people: list[Wire]) -> dict[str, list[tuple[str, int]]]:
     """For each trait that anyone has, how many have each value."""
     values = {title: [_trait(p, field) for p in people] for title, field in TRAITS.items()}
-    values |= {t: [p.get("consent", {}).get(field) for p in people] for t, field in CONSENT.items()}
+    values["Consent, scope and identifiability"] = [
+        ", ".join(dict.fromkeys(p.get("consent", {}).get(axis, "not-reported") for axis in CONSENT))
+        for p in people
+    ]
     return {
         title: Counter(value or "unknown" for value in own).most_common(12)
         for title, own in values.items()

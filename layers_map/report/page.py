@@ -6,16 +6,18 @@ from pathlib import Path
 import jinja2
 
 from layers_map.bundle import codes
-from layers_map.bundle.clocks import Clocks
+from layers_map.bundle.job import Workers
 from layers_map.bundle.ownership import orphans
 from layers_map.bundle.pins import PATH
 from layers_map.bundle.store import Store
 from layers_map.mapping.features import features_of
-from layers_map.mapping.wire import PARTICIPANT, SESSION, Wire
-from layers_map.report import disclosure, overview, projection, scales, streams, timelines
+from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION, Wire
+from layers_map.report import disclosure, overview, projection, streams, timelines
 from layers_map.report.layouts import Layouts
-from layers_map.report.survey import survey
+from layers_map.report.survey import Recording, survey
 from layers_map.version import VERSION
+
+MEDIA_AT_ONCE = 64
 
 
 def _template() -> jinja2.Template:
@@ -26,7 +28,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"duration": scales.duration, "size": scales.size, "n": "{:,}".format}
+    environment.filters |= {"n": "{:,}".format}
     environment.globals |= {"SIDE": projection.SIDE, "WIDTH": timelines.WIDTH, "VERSION": VERSION}
     return environment.get_template("report.html")
 
@@ -54,19 +56,32 @@ def _facts(collection: Wire) -> dict[str, str]:
     return {name: "; ".join(filter(None, texts)) for name, texts in facts.items() if any(texts)}
 
 
-def render(whole: Store) -> Iterator[str]:
-    """The HTML, in pieces. Only `disclosure` is shown more than the public records."""
-    store = whole.public().without(orphans(whole))
-    clocks, layouts = Clocks(store), Layouts()
-    people = dict(store.all(PARTICIPANT))
-    sessions = {uri: _session_name(session, people) for uri, session in store.all(SESSION)}
-    recordings, names = [], [person["participantId"] for person in people.values()]
-    for recording, medium in survey(store, clocks):
+def _some_media(store: Store, uris: list[str]) -> tuple[list[Recording], Layouts]:
+    recordings, layouts = [], Layouts()
+    for recording, medium in survey(store, uris):
         recordings.append(recording)
         layouts.add(recording, medium)
-        names.append(features_of(medium).get(PATH, ""))
-    screen = disclosure.Screen(whole, store, names)
-    collection = clocks.record(store.root)
+    return recordings, layouts
+
+
+def _media(store: Store, workers: Workers) -> tuple[list[Recording], Layouts]:
+    uris, recordings, layouts = store.uris(MEDIA), [], Layouts()
+    batches = [uris[at : at + MEDIA_AT_ONCE] for at in range(0, len(uris), MEDIA_AT_ONCE)]
+    for some, own in workers.map(_some_media, store, batches, "media", worth_from=4):
+        recordings += some
+        layouts.merge(own)
+    return recordings, layouts
+
+
+def render(whole: Store, workers: Workers) -> Iterator[str]:
+    """The HTML, in pieces. Only `disclosure` is shown more than the public records."""
+    store = whole.public().without(orphans(whole))
+    people = dict(store.all(PARTICIPANT))
+    sessions = {uri: _session_name(session, people) for uri, session in store.all(SESSION)}
+    recordings, layouts = _media(store, workers)
+    labels = (person["participantId"] for person in people.values())
+    screen = disclosure.Screen(whole, store, [*labels, *(one.path for one in recordings)])
+    collection = store.get(store.root) if store.root else {}
     return _template().generate(
         name=collection.get("name", "Unnamed dataset"),
         facts=_facts(collection),
@@ -80,7 +95,7 @@ def render(whole: Store) -> Iterator[str]:
         coverage=overview.coverage(people, recordings),
         layouts=layouts,
         figures=layouts.figures(),
-        timelines=timelines.Timelines(store, clocks, recordings, sessions),
+        timelines=timelines.timelines(store, recordings, sessions, workers),
         alignments=streams.alignments(recordings, sessions),
         has_private=any(whole.path.glob("private/*.json")),
         withheld=disclosure.withheld_names(whole, store, screen),

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cache
+from importlib.util import find_spec
 from math import atan2, hypot, pi
+from pathlib import Path
 from typing import NamedTuple
 
 Point = tuple[float, float, float]
@@ -12,6 +14,7 @@ RAS_FRAMES = frozenset(
     | {"talairach", "fsaverage"}
 )
 ALS_FRAMES = frozenset({"eeglab", "ctf-head", "bti-4d-head"})
+AROUND_THE_HEAD = ("fpz", "oz", "t7", "t8", "cz", "pz")
 SIDE = 300  # pixels, of every view
 MARGIN = 24
 ANATOMICAL_VIEWS = (
@@ -36,12 +39,15 @@ class View(NamedTuple):
 
 @cache
 def template_positions() -> dict[str, Point]:
-    """The 10-05 system by lower-case name, with x to the right and y to the front."""
-    from mne.channels import get_builtin_montages, make_standard_montage
-
-    name = next(n for n in ("colin27_1005", "standard_1005") if n in get_builtin_montages())
-    positions = make_standard_montage(name).get_positions()["ch_pos"]
-    return {name.lower(): (float(x), float(y), float(z)) for name, (x, y, z) in positions.items()}
+    """MNE's 10-05 system by lower-case name, read as text: importing MNE takes a second."""
+    spec = find_spec("mne")
+    folder = Path((spec and spec.origin) or "").parent / "channels/data/montages"
+    if (path := min(folder.glob("*_1005.elc"), default=None)) is None:
+        return {}
+    positions, _, names = path.read_text("ascii").partition("\nPositions\n")[2].partition("Labels")
+    numbers = list(map(float, positions.split()))
+    points = zip(numbers[0::3], numbers[1::3], numbers[2::3], strict=True)
+    return dict(zip(names.lower().split(), points, strict=True))
 
 
 def _extents(points: Sequence[Point]) -> tuple[list[float], list[float]]:
@@ -54,11 +60,13 @@ def _pixel(x: float, y: float, scale: float) -> tuple[int, int]:
     return round(SIDE / 2 + x * scale), round(SIDE / 2 - y * scale)
 
 
-def _scalp(points: Sequence[Point], *, is_oriented: bool) -> View | None:
-    """An azimuthal equidistant map of a cap. None if the points do not lie like one."""
-    (mid_x, mid_y, mid_z), (width, depth, height) = _extents(points)
+def _scalp(points: Sequence[Point], head: Sequence[Point], *, is_oriented: bool) -> View | None:
+    """An azimuthal equidistant map. None unless the points of `head` lie around a whole one."""
+    (mid_x, mid_y, mid_z), (width, depth, height) = _extents(head)
     radius = (width + depth) / 4
-    if len(points) < 12 or min(width, depth) < radius or not 0.5 * radius < height < 2.2 * radius:
+    if len(head) < 6 or min(width, depth) < radius or not 0.5 * radius < height < 2.2 * radius:
+        return None
+    if hypot(mid_x, mid_y, mid_z) > 1.2 * radius:  # a patch: a head's frame starts inside it
         return None
     centre_z = mid_z + height / 2 - radius
     flat = []
@@ -72,6 +80,12 @@ def _scalp(points: Sequence[Point], *, is_oriented: bool) -> View | None:
     return View("Scalp, from above", edges, pixels, round(scale * pi / 2), is_oriented)
 
 
+def template_view(points: Sequence[Point]) -> list[View]:
+    known = template_positions()
+    view = _scalp(points, [known[name] for name in AROUND_THE_HEAD], is_oriented=True)
+    return [view] if view else []
+
+
 def views(points: Sequence[Point], frame: str | None, *, on_scalp: bool) -> list[View]:
     """Sides of the head are named only where the frame says which way its axes point."""
     if frame in ALS_FRAMES:
@@ -80,7 +94,7 @@ def views(points: Sequence[Point], frame: str | None, *, on_scalp: bool) -> list
     middle, lengths = _extents(points)
     if not max(lengths):
         return []
-    if on_scalp and (scalp := _scalp(points, is_oriented=is_oriented)):
+    if on_scalp and (scalp := _scalp(points, points, is_oriented=is_oriented)):
         return [scalp]
     scale = (SIDE - 2 * MARGIN) / max(lengths)
     planes = ANATOMICAL_VIEWS if is_oriented else PLAIN_VIEWS

@@ -18,15 +18,13 @@ def _unit(seconds: float) -> tuple[str, float]:
     return next((name, size) for name, size, least in TIME_UNITS if abs(seconds) >= size * least)
 
 
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
+def duration(seconds: float) -> str:
     name, size = _unit(seconds or 1)
     number = seconds / size
     return f"{number:,.0f} {name}" if abs(number) >= 100 else f"{number:.3g} {name}"
 
 
-def size(count: int | None) -> str:
+def size(count: int) -> str:
     if not count:
         return ""
     power = min(5, (len(str(count)) - 1) // 3)
@@ -49,7 +47,7 @@ class Axis(NamedTuple):
 
     def x(self, seconds: float) -> int:
         share = (seconds - self.first) / (self.last - self.first)
-        return round(min(1.0, max(0.0, share)) * self.width)
+        return 0 if share < 0 else self.width if share > 1 else round(share * self.width)
 
     def ticks(self) -> Iterator[tuple[int, str]]:
         name, unit = _unit(self.last - self.first)

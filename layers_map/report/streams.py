@@ -42,7 +42,7 @@ def _bar(recording: Recording, axis: Axis) -> Bar:
     note += f" ± {duration(uncertainty / 1e9)}" if uncertainty else ""
     note += f", drift {drift / 1000:g} ppm" if drift else ""
     end = axis.x(start + recording.seconds) if recording.seconds else None
-    return Bar(recording.name, axis.x(start), end, note)
+    return Bar(recording.short_name, axis.x(start), end, note)
 
 
 def alignments(recordings: list[Recording], sessions: Mapping[str, str]) -> Alignments:

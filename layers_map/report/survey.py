@@ -1,5 +1,6 @@
 """One pass over the media, keeping the little that the report needs of each."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,12 +9,16 @@ from layers_map.bundle.query import Describer
 from layers_map.bundle.store import Store
 from layers_map.bundle.tally import modality_of
 from layers_map.mapping.features import features_of
-from layers_map.mapping.wire import MEDIA, Wire
+from layers_map.mapping.wire import Wire
+
+OWNERS = re.compile(r"^sub-[^_]+_(ses-[^_]+_)?")
 
 
 class Recording(NamedTuple):
     uri: str
     name: str
+    short_name: str
+    path: str
     participants: list[str]  # their URIs
     session: str | None
     task: str
@@ -22,16 +27,20 @@ class Recording(NamedTuple):
     size: int
     rate: float | None  # Hz
     channels: int | None
+    repetition: float | None  # seconds
+    volumes: int | None
     alignment: Alignment
 
 
-def _name(names: dict[str, str], medium: Wire) -> str:
-    if "object" in names:
-        return " ".join(filter(None, (names.get("subject"), names.get("session"), names["name"])))
+def _names(names: dict[str, str], medium: Wire) -> tuple[str, str]:
+    """Its name in the dataset, and within its session."""
     path = names.get("path", "")
     file = path.rpartition("/")[2]
+    if inner := names.get("object", "").lstrip("/"):
+        return f"{file}: {inner}", inner
     stem = file.partition(".")[0] if file.startswith("sub-") and ".nwb" not in file else path
-    return stem or medium.get("title") or medium["kind"]
+    name = stem or medium.get("title") or medium["kind"]
+    return name, OWNERS.sub("", name)
 
 
 def _modality(names: dict[str, str], medium: Wire) -> str:
@@ -51,16 +60,20 @@ def _seconds(medium: Wire) -> float | None:
     return nanos / 1e9 if nanos else None
 
 
-def survey(store: Store, clocks: Clocks) -> Iterator[tuple[Recording, Wire]]:
+def survey(store: Store, uris: list[str]) -> Iterator[tuple[Recording, Wire]]:
     """Each medium's summary, and its record."""
-    describer = Describer(store)
-    for uri in store.uris(MEDIA):
+    describer, clocks = Describer(store), Clocks(store)
+    for uri in uris:
         base = clocks.of(uri)
         medium, names = base.medium, describer.describe(base.medium)
         session, signal = clocks.record(base.session), medium.get("signal", {})
+        volume = medium.get("volume", {})
+        name, short_name = _names(names, medium)
         recording = Recording(
             uri=uri,
-            name=_name(names, medium),
+            name=name,
+            short_name=short_name,
+            path=names.get("path", ""),
             participants=medium.get("participantRefs") or session.get("participantRefs", []),
             session=base.session,
             task=names.get("task", ""),
@@ -69,6 +82,8 @@ def survey(store: Store, clocks: Clocks) -> Iterator[tuple[Recording, Wire]]:
             size=medium.get("fileSizeBytes", 0),
             rate=float(base.rate) if base.rate else None,
             channels=signal.get("channelCount") or len(signal.get("channels", ())) or None,
+            repetition=volume.get("repetitionTimeNanos", 0) / 1e9 or None,
+            volumes=volume.get("volumeCount"),
             alignment=base.alignment,
         )
         yield recording, medium

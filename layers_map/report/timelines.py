@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from layers_map.bundle.clocks import Clocks, span_of
+from layers_map.bundle.job import Workers
 from layers_map.bundle.query import layer_name
 from layers_map.bundle.store import Store
 from layers_map.mapping.features import features_of
 from layers_map.mapping.spans import span_nanos
-from layers_map.mapping.wire import LAYER
+from layers_map.mapping.wire import LAYER, Wire
 from layers_map.report.scales import Axis, natural
 from layers_map.report.survey import Recording
 
@@ -18,8 +19,11 @@ WIDTH = 700  # pixels
 COLOURS = 8  # labels beyond these share a lane
 MOST_BYTES = 1_500_000  # of all charts together
 ROW_BYTES = 200  # a row's markup, without its marks
+LANE_BYTES = 25
 MOST_CHARTS = 100
-MOST_HELD = 500_000  # events in memory for drawing; the others are only counted
+FEWEST_ROWS = 6
+MOST_HELD = 300_000  # events in memory for drawing; the others are only counted
+LABEL_COLUMNS = ("event_type", "type", "condition", "stim_type")  # for an event with no label
 NO_LABEL = "(no label)"
 Span = tuple[float, float]  # seconds
 
@@ -41,12 +45,11 @@ class Row(NamedTuple):
 @dataclass
 class Chart:
     title: str
-    layers: list[str] = field(default_factory=list)
+    tracks: int = 0  # the rows that it would have, with room for all
     labels: Counter[str] = field(default_factory=Counter)
     untimed: int = 0
     axis: Axis = field(default_factory=lambda: Axis(0, 1, WIDTH))
     rows: list[Row] = field(default_factory=list)
-    drawn: int = 0  # layers
 
     @property
     def legend(self) -> list[tuple[str, int]]:
@@ -72,74 +75,95 @@ def _path(spans: Iterable[Span], axis: Axis, lane: int) -> str:
     return f"M0 {lane}.5{''.join(moves)}"
 
 
-class Timelines:
-    def __init__(
-        self, store: Store, clocks: Clocks, media: list[Recording], sessions: Mapping[str, str]
-    ) -> None:
-        self._store, self._clocks, self._sessions = store, clocks, sessions
-        self._media = {recording.uri: recording for recording in media}
-        self._owners: dict[str, str | None] = {}
-        charts: dict[str, Chart] = {}
-        for uri in store.uris(LAYER):
-            title = self._title(uri)
-            charts.setdefault(title, Chart(title)).layers.append(uri)
-        self.charts = sorted(charts.values(), key=lambda chart: -len(chart.layers))
-        room = MOST_BYTES // max(1, min(MOST_CHARTS, len(charts)))
-        for number, chart in enumerate(self.charts):
-            self._fill(chart, room if number < MOST_CHARTS else 0)
-        self.events = sum(chart.labels.total() for chart in self.charts)
-        self.left_out = len(self.charts[MOST_CHARTS:])
-        self.charts = [chart for chart in self.charts[:MOST_CHARTS] if chart.labels]
+class _Layer(NamedTuple):
+    title: str
+    labels: Counter[str]
+    untimed: int
+    tracks: list[_Track]  # one for each clock that its events are on
 
-    def _title(self, uri: str) -> str:
-        head = self._store.head(uri)
-        expression = self._clocks.record(head["expression"])
-        owner = expression.get("mediaRef") or next(iter(head.get("mediaRefs", ())), None)
-        self._owners[uri] = owner or head.get("sessionRef")
-        name = layer_name(head, features_of(expression))
-        task = self._media[owner].task if owner in self._media else ""
-        return task if task and name == "events" else ": ".join(filter(None, (task, name)))
 
-    def _track(self, owner: str | None) -> _Track:
-        if recording := self._media.get(owner or ""):
+class _Reader(NamedTuple):
+    store: Store
+    media: Mapping[str | None, Recording]
+    sessions: Mapping[str, str]
+
+    def track(self, owner: str | None) -> _Track:
+        if recording := self.media.get(owner):
             return _Track(recording.name, recording.seconds)
-        return _Track(self._sessions.get(owner or "", "no recording"), None)
+        return _Track(self.sessions.get(owner or "", "no recording"), None)
 
-    def _read(self, uri: str, chart: Chart) -> list[_Track]:
-        """A layer's events, apart for each clock that they are on."""
-        tracks: dict[str | None, _Track] = {}
-        for annotation in self._store.annotations(uri):
-            label, anchor = annotation.get("label") or NO_LABEL, annotation.get("anchor")
-            chart.labels[label] += 1
-            scope = span_of(anchor).get("scope", {})
-            owner = scope.get("sessionRef") or scope.get("mediaRef") or self._owners[uri]
-            start, end = span_nanos(anchor)
-            if start is None and (medium := scope.get("mediaRef") or owner):
-                start, end = span_nanos(anchor, self._clocks.of(medium).clock)
-                owner = medium
-            if start is None:
-                chart.untimed += 1
-                continue
-            if owner not in tracks:
-                tracks[owner] = self._track(owner)
-            tracks[owner].spans[label].append((start / 1e9, (start if end is None else end) / 1e9))
-        return list(tracks.values())
 
-    def _fill(self, chart: Chart, room: int) -> None:
-        kept: list[list[_Track]] = []
-        for uri in sorted(chart.layers, key=lambda u: natural(self._track(self._owners[u]).name)):
-            has_room = chart.labels.total() < MOST_HELD and len(kept) * ROW_BYTES < room
-            tracks = self._read(uri, chart)
-            kept += [tracks] if has_room else []
-        chart.axis = _axis([track for tracks in kept for track in tracks])
-        lanes = {label: lane for lane, (label, _) in enumerate(chart.legend[:COLOURS])}
-        for tracks in kept:
-            if room <= 0:
-                break
-            rows = [_row(track, chart.axis, lanes) for track in tracks]
-            room -= sum(ROW_BYTES + sum(len(path) + 25 for _, path in row.lanes) for row in rows)
-            chart.rows += rows
-            chart.drawn += 1
+def _label(annotation: Wire) -> str:
+    if label := annotation.get("label") or annotation.get("value"):
+        return str(label)
+    features = features_of(annotation)
+    return next(filter(None, map(features.get, LABEL_COLUMNS)), NO_LABEL)
+
+
+def _read(reader: _Reader, uri: str) -> _Layer:
+    store, head = reader.store, reader.store.head(uri)
+    expression = store.get(head["expression"]) if head["expression"] in store else {}
+    medium = expression.get("mediaRef") or next(iter(head.get("mediaRefs", ())), None)
+    name, clocks = layer_name(head, features_of(expression)), Clocks(store)
+    task = reader.media[medium].task if medium in reader.media else ""
+    labels: Counter[str] = Counter()
+    tracks: dict[str | None, _Track] = {}
+    untimed = 0
+    for annotation in store.annotations(uri):
+        label, anchor = _label(annotation), annotation.get("anchor")
+        labels[label] += 1
+        scope = span_of(anchor).get("scope", {})
+        owner = scope.get("sessionRef") or scope.get("mediaRef") or medium or head.get("sessionRef")
+        start, end = span_nanos(anchor)
+        if start is None and anchor and (owner := scope.get("mediaRef") or medium):
+            start, end = span_nanos(anchor, clocks.of(owner).clock)  # it has only samples
+        if start is None:
+            untimed += 1
+            continue
+        if owner not in tracks:
+            tracks[owner] = reader.track(owner)
+        tracks[owner].spans[label].append((start / 1e9, (start if end is None else end) / 1e9))
+    title = task if task and name == "events" else ": ".join(filter(None, (task, name)))
+    return _Layer(title, labels, untimed, list(tracks.values()))
+
+
+def _draw(chart: Chart, tracks: list[_Track], room: int) -> None:
+    chart.axis = _axis(tracks)
+    lanes = {label: lane for lane, (label, _) in enumerate(chart.legend[:COLOURS])}
+    for track in sorted(tracks, key=lambda one: natural(one.name)):
+        if room <= 0:
+            break
+        chart.rows.append(row := _row(track, chart.axis, lanes))
+        room -= ROW_BYTES + sum(len(path) + LANE_BYTES for _, path in row.lanes)
+
+
+class Timelines(NamedTuple):
+    charts: list[Chart]
+    events: int
+    left_out: int  # charts
+
+
+def timelines(
+    store: Store, media: list[Recording], sessions: Mapping[str, str], workers: Workers
+) -> Timelines:
+    reader = _Reader(store, {recording.uri: recording for recording in media}, sessions)
+    charts: dict[str, Chart] = {}
+    held: dict[str, list[_Track]] = defaultdict(list)
+    events = 0
+    for layer in workers.map(_read, reader, store.uris(LAYER), "layers", worth_from=100):
+        if not layer.labels:
+            continue
+        chart = charts.setdefault(layer.title, Chart(layer.title))
+        if events < MOST_HELD or chart.tracks < FEWEST_ROWS:
+            held[layer.title] += layer.tracks
+        chart.labels.update(layer.labels)
+        chart.untimed += layer.untimed
+        chart.tracks += len(layer.tracks)
+        events += layer.labels.total()
+    shown = sorted(charts.values(), key=lambda chart: -chart.tracks)[:MOST_CHARTS]
+    for chart in shown:
+        _draw(chart, held[chart.title], MOST_BYTES // len(shown))
+    return Timelines(shown, events, len(charts) - len(shown))
 
 
 def _axis(tracks: list[_Track]) -> Axis:

@@ -1,0 +1,120 @@
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+import layers_map
+from layers_map.api.reporting import write_report
+from layers_map.cli.reporting import report as command
+from layers_map.report.projection import template_positions, views
+from tests.datasets import SIDECAR, make, tsv
+from tests.nwb.made import rich
+
+WITHDRAWN = {"consent": {"status": "withdrawn"}}
+
+
+def html(bundle, folder):
+    bundle.report(folder / "report.html", overwrite=True)
+    return (folder / "report.html").read_text("utf-8")
+
+
+@pytest.fixture
+def two_people(tmp_path):
+    own = "sub-zed/eeg/sub-zed_task-secret"
+    files = {
+        "participants.tsv": tsv("participant_id|age|name", "sub-01|97|Ada Quill", "sub-zed|41|Zo"),
+        "task-a_eeg.json": {"InstitutionAddress": "9 Elm Row"},
+        f"{own}_eeg.edf": b"",
+        f"{own}_eeg.json": SIDECAR | {"TaskName": "secret", "ClinicCode": "K7"},
+        f"{own}_events.tsv": tsv("onset|duration|trial_type", "1|1|seizure"),
+        f"{own}_events.json": {"onset": {"Units": "heartbeats"}},
+    }
+    return make(tmp_path / "source", files)
+
+
+def test_names_of_withheld_values_appear_and_the_values_do_not(two_people, tmp_path):
+    text = html(layers_map.read(two_people), tmp_path)
+    for name in ("InstitutionAddress", "ClinicCode", "heartbeats", "from 41 to 89 years"):
+        assert name in text
+    for value in ("Quill", "Elm Row", "K7", "97 years", str(tmp_path)):
+        assert value not in text
+
+
+@pytest.mark.parametrize("how", ["settings", "edit", "removal"])
+def test_nothing_of_a_withdrawn_participant_appears(two_people, tmp_path, how):
+    settings = {"participants": {"sub-zed": WITHDRAWN}} if how == "settings" else None
+    bundle = layers_map.read(two_people, settings)
+    if how == "edit":
+        bundle.participants.find(subject="zed").consent.status = "withdrawn"
+    elif how == "removal":
+        bundle.participants.remove(bundle.participants.find(subject="zed"))
+    text = html(bundle, tmp_path)
+    assert "sub-01/eeg" in text  # the others' findings stay
+    for trace in ("zed", "secret", "seizure", "ClinicCode", "heartbeats", "from 41"):
+        assert trace not in text
+
+
+def test_an_old_label_does_not_appear(two_people, tmp_path):
+    text = html(layers_map.read(two_people, {"participants": {"zed": {"rename": "02"}}}), tmp_path)
+    assert "sub-02" in text
+    assert "zed" not in text
+
+
+def test_a_withdrawn_subjects_nwb_file_is_not_named(tmp_path):
+    (tmp_path / "files").mkdir()
+    rich(tmp_path / "files/tuesday visit.nwb")
+    assert "tuesday" in html(layers_map.read(tmp_path / "files"), tmp_path)
+    text = html(
+        layers_map.read(tmp_path / "files", {"participants": {"P0417": WITHDRAWN}}), tmp_path
+    )
+    assert "tuesday" not in text
+    assert "P0417" not in text
+
+
+def test_the_command_needs_only_records_and_replaces_nothing_unasked(two_people, tmp_path):
+    layers_map.import_dataset(two_people, tmp_path / "bundle")
+    shutil.rmtree(tmp_path / "bundle/private")
+    arguments = [str(tmp_path / "bundle"), "-o", str(tmp_path / "r.html")]
+    assert CliRunner().invoke(command, arguments).exit_code == 0
+    assert "cannot say what was withheld" in (tmp_path / "r.html").read_text("utf-8")
+    assert isinstance(CliRunner().invoke(command, arguments).exception, layers_map.OutputError)
+
+
+def test_many_participants_share_rows_and_workers_change_nothing(tmp_path):
+    files = {"task-a_eeg.json": SIDECAR}
+    for n in range(200):
+        stem, status = f"sub-{n}/eeg/sub-{n}_task-a", "bad" if n % 4 == 0 else "good"
+        files[f"{stem}_eeg.edf"] = b""
+        files[f"{stem}_events.tsv"] = tsv("onset|duration", f"{n}|1")
+        files[f"{stem}_channels.tsv"] = tsv("name|type|units|status", f"Cz|EEG|uV|{status}")
+    base = {"dataset_description.json": {"Name": "Many"}}
+    store = (bundle := layers_map.read(make(tmp_path / "source", files, base))).store
+    write_report(store, tmp_path / "alone.html", jobs=1)
+    text = html(bundle, tmp_path)
+    assert text == (tmp_path / "alone.html").read_text("utf-8")
+    assert "<summary>200 participants</summary>" in text
+    assert "Cz <small>in 50</small>" in text
+
+
+def test_template_positions_are_those_of_mne():
+    from mne.channels import get_builtin_montages, make_standard_montage
+
+    name = "colin27_1005" if "colin27_1005" in get_builtin_montages() else "standard_1005"
+    theirs = make_standard_montage(name).get_positions()["ch_pos"]
+    for channel in ("Fp1", "Cz", "PO10"):
+        assert template_positions()[channel.lower()] == pytest.approx(theirs[channel] * 1000)
+
+
+def test_a_head_looks_the_same_in_frames_with_other_axes():
+    right_front_up = [(0, 9, 0), (9, 0, 0), (-9, 0, 0), (0, -9, 0), (0, 0, 9), (4, 5, 6)]
+    front_left_up = [(9, 0, 0), (0, -9, 0), (0, 9, 0), (-9, 0, 0), (0, 0, 9), (5, -4, 6)]
+    (scalp,) = views(right_front_up, "captrak", on_scalp=True)
+    assert views(front_left_up, "ctf-head", on_scalp=True) == [scalp]
+    assert scalp.has_nose
+    assert not views(right_front_up, "custom", on_scalp=True)[0].has_nose
+
+
+def test_608_subjects_take_under_5_megabytes(reference, tmp_path):
+    text = html(layers_map.read(reference / "openneuro/ds005385"), tmp_path)
+    assert "sub-608" in text
+    assert len(text.encode()) < 5_000_000
