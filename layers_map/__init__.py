@@ -11,10 +11,17 @@ if TYPE_CHECKING:
     from layers_map.api.bundle import read as read
     from layers_map.api.checking import check as check
     from layers_map.api.converting import convert_dataset as convert_dataset
+    from layers_map.api.grounding import ground as ground
+    from layers_map.api.grounding import ungrounded as ungrounded
+    from layers_map.api.hed import hed_strings as hed_strings
+    from layers_map.api.hed import validate_hed as validate_hed
     from layers_map.api.importing import import_dataset as import_dataset
+    from layers_map.api.ingesting import ingest as ingest
     from layers_map.api.publishing import publish as publish
     from layers_map.api.publishing import pull as pull
     from layers_map.api.publishing import unpublish as unpublish
+    from layers_map.api.tabling import table as table
+    from layers_map.api.tabling import write_tables as write_tables
     from layers_map.api.validating import validate as validate
     from layers_map.bids.example import write_example as write_example
     from layers_map.settings import Settings as Settings
@@ -31,6 +38,13 @@ _HOMES = {
     "read": "api.bundle",
     "unpublish": "api.publishing",
     "validate": "api.validating",
+    "table": "api.tabling",
+    "write_tables": "api.tabling",
+    "ungrounded": "api.grounding",
+    "ground": "api.grounding",
+    "hed_strings": "api.hed",
+    "validate_hed": "api.hed",
+    "ingest": "api.ingesting",
     "write_example": "bids.example",
 }
 __all__ = ["InputError", "LayersMapError", "NotFoundError", "OutputError", "__version__"]

@@ -141,6 +141,10 @@ class Groundings(Section):
     task: dict[str, str] = {}
     institution: dict[str, str] = {}
     manufacturer: dict[str, str] = {}
+    funder: dict[str, str] = {}
+    ethics: dict[str, str] = {}
+    product: dict[str, str] = {}
+    software: dict[str, str] = {}
     license: dict[str, str] = {}
     ror_dump: str | None = None
 
@@ -173,7 +177,7 @@ class Settings(Section):
             return source
         is_file = isinstance(source, str | Path)
         try:
-            return cls.model_validate(_read_toml(Path(str(source))) if is_file else source)
+            settings = cls.model_validate(_read_toml(Path(str(source))) if is_file else source)
         except ValidationError as error:
             problems = "; ".join(
                 f"{'.'.join(map(str, problem['loc'])) or 'top level'}: "
@@ -181,6 +185,11 @@ class Settings(Section):
                 for problem in error.errors()
             )
             raise InputError(f"{source if is_file else 'settings'}: {problems}") from None
+        if is_file and (dump := settings.groundings.ror_dump):
+            beside = {"ror_dump": str(Path(str(source)).parent / Path(dump).expanduser())}
+            groundings = settings.groundings.model_copy(update=beside)
+            return settings.model_copy(update={"groundings": groundings})
+        return settings
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

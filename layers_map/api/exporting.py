@@ -47,6 +47,7 @@ def export_store(
     ):
         out = Output(draft, loaded, source, Workers(jobs, progress))
         view = (store.public() if public else store).without(orphans(store))
+        view.grounded = False
         if not public and withdrawn_records(view):
             out.findings.add(codes.WITHDRAWN_EXPORTED, str(output))
         if source:  # its samples may have to be converted

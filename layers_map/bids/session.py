@@ -86,7 +86,7 @@ class SessionReader:
             self._features[layout.TASK] = layout.fingerprint(*tasks)
         sites = {given(r.sidecar.get("InstitutionName")) for r in self.recordings} - {None}
         if len(sites) == 1:  # for siteRef, which takes an identifier and no words
-            self._features["source.institution"] = str(*sites)
+            self._features["source.institution"] = to_text(*sites)
         terms = (ref for r in self.recordings for ref in _task_refs(r.fields))
         fields |= compact(
             participantRefs=[unit.participant],

@@ -8,7 +8,7 @@ from typing import Any
 
 from layers_map.bundle.keys import key_of
 from layers_map.errors import InputError
-from layers_map.mapping.privacy import FORM, Withheld
+from layers_map.mapping.privacy import FORM, Hidden, Withheld
 
 
 def dump_withheld(item: Withheld) -> bytes:
@@ -39,6 +39,11 @@ class Private:
         for by_path in self._by_owner.values():
             for items in by_path.values():
                 yield from items
+
+    def replace(self, owner: str, path: str, hidden: Iterable[Hidden]) -> None:
+        """Make these all that is withheld from one record."""
+        key = key_of(owner)
+        self._by_owner[key] = {path: [Withheld(key, path, *item) for item in hidden]}
 
     def of(self, owner: str, path: str | None = None) -> list[Withheld]:
         """What was withheld from one record: from the source file `path`, or from any."""

@@ -16,6 +16,7 @@ from layers_map.bundle.lines import Line, parse, scan, uri_in
 from layers_map.bundle.private import Private, read_withheld
 from layers_map.errors import InputError, NotFoundError
 from layers_map.findings import Findings
+from layers_map.mapping.grounding.marks import without_groundings
 from layers_map.mapping.privacy import Withheld
 from layers_map.mapping.wire import COLLECTION, LAYER, Wire
 from layers_map.schema.screen import check_value
@@ -40,6 +41,7 @@ class Store:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).absolute()
         self.with_private = True
+        self.grounded = True  # writers leave out what grounding added: it is no edit
         self.models: dict[str, Record] = {}  # handed out, so perhaps edited
         self.lines: dict[str, list[Line]] = {}
         self._by_type: dict[str, dict[str, None]] = defaultdict(dict)
@@ -135,11 +137,12 @@ class Store:
 
     def get(self, uri: str) -> Wire:
         """A record as it is now. It is the caller's own copy."""
-        if uri not in self.models:
-            return self.saved(uri)
+        record = self._edited(uri) if uri in self.models else self.saved(uri)
+        return record if self.grounded else without_groundings(record)
+
+    def _edited(self, uri: str) -> Wire:
         record = self.models[uri].to_wire()
-        problems = [] if parts.has_long_list(record) else check_value(record)
-        for place, problem in problems:
+        for place, problem in [] if parts.has_long_list(record) else check_value(record):
             raise InputError(f"{uri}: {place}: {problem}")
         return record
 

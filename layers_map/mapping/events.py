@@ -70,6 +70,11 @@ def _feature_texts(key: str, cells: Column) -> Iterable[str]:
     return map(known.__getitem__, cells)
 
 
+def _unanchored(steps: list[engine.Step]) -> list[engine.Step]:
+    """The rules for a row without an onset: it has no span for them to fill."""
+    return [step for step in steps if "anchor" not in step.slots[0].parents]
+
+
 class Encoder:
     """Turns tables of one format into the JSON text of their annotations."""
 
@@ -87,7 +92,7 @@ class Encoder:
         if self._label and self._label not in source and form.spare_label in source:
             source[self._label] = source.pop(form.spare_label)
             marks[LABEL_SOURCE] = form.spare_label
-        steps = [s for s in self._steps if anchored or "anchor" not in s.slots[0].parents]
+        steps = self._steps if anchored else _unanchored(self._steps)
         fields, residue = engine.forward(steps, source)
         span = fields.pop("anchor", {}).get("signalSpan", {})
         grounded = (refs.get(row.get(key, "")) for key, refs in form.groundings.items())
@@ -146,7 +151,9 @@ def decode(
         if refs := annotation.get("knowledgeRefs"):
             annotation = {**annotation, "knowledgeRefs": [r for r in refs if "label" not in r]}
         times = source_times(annotation.get("anchor"), residue, form.timing, clock)
-        row = engine.backward(steps, annotation, residue)
+        row = engine.backward(
+            steps if "anchor" in annotation else _unanchored(steps), annotation, residue
+        )
         if spare and label and label in row and spare not in row:
             row[spare] = row.pop(label)
         yield annotation["uuid"]["value"], {key: cell(v) for key, v in (times | row).items()}

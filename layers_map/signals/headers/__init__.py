@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from layers_map.errors import InputError
+from layers_map.errors import InputError, LayersMapError
 from layers_map.signals.headers.model import EmptyFileError, Header, HeaderChannel
 from layers_map.sources.tree import Tree
 
@@ -49,7 +49,7 @@ def read_header(tree: Tree, path: str) -> Header | None:
         raise EmptyFileError.at(path)
     try:
         header: Header = import_module(f"{__name__}.{module}").read(tree, path)
-    except InputError:
+    except LayersMapError:
         raise
     except Exception as error:  # libraries meet a damaged file with errors of every type
         cause = " ".join(str(error).split())[:200] or type(error).__name__
