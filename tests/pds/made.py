@@ -12,7 +12,6 @@ from layers_map.bundle.shard import Shard
 from layers_map.bundle.tally import Tally
 from layers_map.cli.main import main
 from layers_map.mapping.wire import EXPRESSION, LAYER, MEDIA, PARTICIPANT, SESSION
-from layers_map.records import RECORD_TYPES
 from layers_map.settings import Settings
 from tests.validation.made import GRANTED, WHEN
 
@@ -58,14 +57,10 @@ def layer_on(expression, medium, method, events=1):
 
 
 def annotated(path, label):
-    """The bundle, open, with a manual layer on one subject's medium."""
-    opened, medium = Bundle.open(path), KEYS.uri(MEDIA, label)
-    expression = {"$type": EXPRESSION, "id": "x", "kind": "recording", "mediaRef": medium}
-    own = KEYS.uri(EXPRESSION, label, "spindles")
-    for record in (expression | {"createdAt": WHEN}, layer_on(own, medium, "manual-native")):
-        model = RECORD_TYPES[record["$type"]].from_wire(record)
-        opened.store.put(KEYS.uri(record["$type"], label, "spindles"), model)
-    return opened
+    """The bundle, open, with a further layer on one subject's medium, and that layer's URI."""
+    opened = Bundle.open(path)
+    medium = opened.store.model(KEYS.uri(MEDIA, label))
+    return opened, opened.annotate(medium, "spindles", [{"onset": 1, "duration": 0.5}]).uri
 
 
 def run(*arguments, password=None, input=None):

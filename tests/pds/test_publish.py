@@ -70,7 +70,7 @@ def test_another_dataset_under_the_same_key_is_refused(account, bundle, tmp_path
 
 
 def test_added_layers_stay_until_their_participant_withdraws(account, bundle):
-    account.publish(annotated(bundle, "sub-02"))
+    account.publish(annotated(bundle, "sub-02")[0])
     on = [there(account, nsid, "sub-02") for nsid in (EXPRESSION, MEDIA)]
     foreign = account.put("3kabcdefghij2", layer_on(*on, "converted"))
     before = account.records()
@@ -84,13 +84,14 @@ def test_added_layers_stay_until_their_participant_withdraws(account, bundle):
 
 
 def test_an_added_layer_outlives_its_medium_but_not_a_withdrawal(account, bundle):
-    account.publish(annotated(bundle, "sub-02"))
+    other_copy, added = annotated(bundle, "sub-02")
+    account.publish(other_copy)
     opened = Bundle.open(bundle)
     opened.store.delete(KEYS.uri(LAYER, "sub-01"))
     remove(opened.store, [KEYS.uri(LAYER, "sub-01"), KEYS.uri(MEDIA, "sub-02")])
     account.publish(opened)
-    kept = [("sub-02", "spindles"), ("sub-03",)]
-    assert account.records(LAYER).keys() == {there(account, LAYER, *names) for names in kept}
+    kept = {added.replace(KEYS.did, account.did), there(account, LAYER, "sub-03")}
+    assert account.records(LAYER).keys() == kept
     account.publish(opened, settings=WITHDRAWAL)
     assert account.records(LAYER).keys() == {there(account, LAYER, "sub-03")}
 
