@@ -2,7 +2,7 @@
 
 import numpy as np
 import pynwb
-from hdmf.common import DynamicTableRegion, VectorIndex
+from hdmf.common import VectorIndex
 from hdmf.container import AbstractContainer
 from pynwb.base import TimeSeriesReference
 
@@ -33,7 +33,7 @@ def fields(thing, names):
 
 def table(own):
     def cells(column):
-        if isinstance(column, DynamicTableRegion):
+        if not isinstance(column, VectorIndex):
             return plain(column.data)
         return [plain(column[row]) for row in range(len(own))]
 
@@ -68,7 +68,7 @@ def reading(path, samples=False):
                 found["series"][path_of(thing)] = own
         if samples and nwb.units is not None:
             columns = (c for c in nwb.units.columns if not isinstance(c, VectorIndex))
-            found["units"] = {column.name: plain(column.data) for column in columns}
+            found["units"] = {column.name: _bytes(column.data[:]) for column in columns}
         return found
 
 
