@@ -244,6 +244,7 @@ def read(
     *,
     format: str | None = None,
     derivatives: bool = False,
+    fetch: bool = False,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Bundle:
@@ -261,6 +262,7 @@ def read(
             settings=loaded,
             format=format,
             derivatives=derivatives,
+            fetch=fetch,
             jobs=jobs,
             progress=progress,
         )

@@ -116,7 +116,7 @@ class Clocks:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.record = lru_cache(maxsize=32)(self._record)
-        self.of = lru_cache(maxsize=512)(self._timebase)
+        self.of = lru_cache(maxsize=128)(self._timebase)
 
     def _record(self, uri: str | None) -> Wire:
         return self._store.get(uri) if uri and uri in self._store else {}
@@ -125,7 +125,7 @@ class Clocks:
         return list(self.record(session).get("streams", ()))
 
     def _timebase(self, uri: str) -> Timebase:
-        medium = self._record(uri)
+        medium = self.record(uri)
         if "kind" not in medium:
             return Timebase(uri, uri, SESSION_ITSELF, {})
         sync = medium.get("sync", {})

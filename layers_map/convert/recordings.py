@@ -14,6 +14,7 @@ from layers_map.findings import Findings
 from layers_map.mapping.features import features_of
 from layers_map.mapping.vocabularies import UNIT
 from layers_map.mapping.wire import Wire
+from layers_map.signals.lone_file import is_lone, locate
 from layers_map.signals.sample_files import open_file
 from layers_map.signals.samples import Samples, columns_named, selected
 from layers_map.sources.tree import LocalTree
@@ -24,6 +25,8 @@ def origin(medium: Wire) -> str:
     features = features_of(medium)
     if SIDECAR in features:
         return "bxi"
+    if is_lone(medium):
+        return "signal"
     return "bids" if is_from_bids(medium) else "nwb"
 
 
@@ -40,7 +43,9 @@ class Recordings:
     def open(self, uri: str, medium: Wire) -> Samples | None:
         """None, with a finding, for samples that cannot be read. Changed files are an error."""
         place = place_of(uri, medium)
-        if origin(medium) != "nwb":  # its reader checks the file, which may be a Zarr store
+        if is_lone(medium):
+            locate(medium, self._source)
+        elif origin(medium) != "nwb":  # its reader checks the file, which may be a Zarr store
             verify(self._tree, pins_of(medium))
         try:
             samples = self._open(medium)
@@ -63,6 +68,8 @@ class Recordings:
             return open_series(self._source, medium)
         channels = medium.get("signal", {}).get("channels", ())
         units = {own["name"]: unit_text(own) for own in channels}
+        if source == "signal":
+            return open_file(*locate(medium, self._source), units)
         return open_file(self._tree, features_of(medium).get(PATH, ""), units)
 
     def _aligned(self, samples: Samples, medium: Wire, place: str) -> Samples:

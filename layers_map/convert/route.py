@@ -12,6 +12,7 @@ from layers_map.convert.recordings import Recordings, origin, place_of, restate,
 from layers_map.errors import InputError
 from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION, Wire
+from layers_map.signals.mne_export import keeps_its_format
 from layers_map.signals.sample_files import READABLE
 from layers_map.signals.samples import Samples
 
@@ -29,19 +30,22 @@ def write(store: Store, output: Output, to: str, writer: Callable[..., None]) ->
         writer(store, output)
         return
     recordings, found = Recordings(output.data, output.findings), dict[str, Samples]()
+    kept = {uri for uri, medium in foreign.items() if to == "bids" and keeps_its_format(medium)}
     for uri, medium in foreign.items():
+        if uri in kept:
+            continue
         if _is_convertible(medium, to):
             found |= {uri: samples} if (samples := recordings.open(uri, medium)) else {}
         elif origins[uri] != "nwb" or OBJECT in features_of(medium):  # not the NWB file itself
             output.findings.add(codes.NOT_HELD, place_of(uri, medium), _what(medium))
-    if not found and len(foreign) == len(origins):
+    if not found and not kept and len(foreign) == len(origins):
         cause = next((f" The first cause is the {own}" for own in output.findings), "")
         raise InputError(f"{output.data}: no recording's samples can be written as {to}.{cause}")
-    view = _without(store, foreign.keys() - found.keys())
+    view = _without(store, foreign.keys() - found.keys() - kept)
     if to == "bids":
         from layers_map.convert.to_bids import write_bids
 
-        write_bids(view, output, found, writer)
+        write_bids(view, output, found, writer, kept)
         return
     for uri, samples in found.items():
         if len(samples.channels) < len(foreign[uri]["signal"].get("channels", ())):
@@ -57,6 +61,8 @@ def _is_convertible(medium: Wire, to: str) -> bool:
     if (source := origin(medium)) == "bids":
         is_readable = PurePath(features_of(medium).get(PATH, "")).suffix.lower() in READABLE
         return is_readable or signal["modality"] in ELECTRICAL
+    if source == "signal":
+        return bool(signal.get("format") != "snirf")
     return source == "bxi" or to == "bxi" or "sensors" in signal or signal["modality"] in ELECTRICAL
 
 

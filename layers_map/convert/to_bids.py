@@ -1,6 +1,6 @@
 """Recordings into BIDS: BrainVision files, and records that describe those files."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from layers_map.bids.foreign import recording_paths
 from layers_map.bids.layout import RESIDUE
@@ -16,20 +16,29 @@ from layers_map.mapping.vocabularies import UNIT
 from layers_map.mapping.wire import LAYER, Wire
 from layers_map.signals.brainvision import write_brainvision
 from layers_map.signals.events import LayerIndex, is_gap_layer
+from layers_map.signals.mne_export import write_own_format
 from layers_map.signals.samples import SampleChannel, Samples, selected
 
 HELD = ("eeg", "ieeg", "ecog")
 
 
 def write_bids(
-    view: Store, output: Output, found: Mapping[str, Samples], writer: Callable[..., None]
+    view: Store,
+    output: Output,
+    found: Mapping[str, Samples],
+    writer: Callable[..., None],
+    kept: Iterable[str] = (),
 ) -> None:
+    """`kept` are lone recordings that stay in their own format."""
     clocks = {uri: FileClock(uri, samples) for uri, samples in found.items()}
     view = _on_file_clocks(view, output, found, clocks)
     for uri, samples in found.items():
         restate(view, uri, _describing(uri, view.get(uri), samples, clocks[uri], output))
     stems = recording_paths(view, output.settings)
     writer(view, output)
+    for uri in kept:
+        assert output.data
+        write_own_format(view.get(uri), output.data, output.place(stems[uri]))
     for done, (uri, samples) in enumerate(found.items(), 1):
         named = selected(samples, range(len(samples.channels)), _distinct(samples))
         write_brainvision(output.place, stems[uri], named, clocks[uri].breaks)

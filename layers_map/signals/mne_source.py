@@ -44,15 +44,24 @@ class Recording:
 
     @property
     def start(self) -> Moment | None:
-        """Of the first sample. MNE labels every time UTC; only FIF and SNIRF state a zone."""
+        """Of the first sample. MNE labels every time UTC; only FIF, and SNIRF at times, state a zone."""
         when = self.raw and self.raw.info["meas_date"]
         if not when or when.date() == NO_DATE:
             return None
-        has_zone = self.header.format in ("fif", "snirf")
+        has_zone = self.header.format == "fif" or self._snirf_has_zone()
         moment = parse_moment((when if has_zone else when.replace(tzinfo=None)).isoformat())
         if moment is None or not self.raw.first_samp:
             return moment
         return moment._replace(wall=moment.wall + round(self.raw.first_time * 1e9), precision=1000)
+
+    def _snirf_has_zone(self) -> bool:
+        if self.header.format != "snirf" or self.tree is None:
+            return False
+        import h5py
+
+        with self.tree.open(next(iter(self.pins))) as file, h5py.File(file, "r") as root:
+            time = root.get("nirs/metaDataTags/MeasurementTime")
+            return time is not None and bool(re.search(r"\d(Z|[-+]\d\d)", str(time[()])))
 
     def markers(self) -> Rows:
         if not self.raw:

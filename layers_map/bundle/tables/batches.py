@@ -1,19 +1,20 @@
 """Rows on their way into a table. Extra columns are text until all their cells have been seen."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from io import BytesIO
+from array import array
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from itertools import accumulate, chain
 from typing import Any
 
-import orjson
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 
 from layers_map.bundle.tables.extras import Quoted
 
 TEXT, INTEGER, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 TEXTS = pa.list_(TEXT)
+BLANKS = {TEXT: "", TEXTS: (), FLAG: False, INTEGER: 0, REAL: 0}
 UNKNOWN = frozenset({None, "", "n/a"})
 
 _WHOLE = r"(?:0|[1-9]\d{0,17})"  # a leading zero or more digits make it a code
@@ -25,18 +26,31 @@ PATTERNS = {
 }
 
 
-def from_lists(columns: Mapping[str, Sequence[Any]], types: Mapping[str, Any]) -> dict[str, Any]:
-    """Arrow arrays, by way of JSON, since `pyarrow.array` loads pandas where it is installed."""
-    if not columns:
-        return {}
-    text = orjson.dumps({str(at): cells for at, cells in enumerate(columns.values())})
-    schema = pa.schema((str(at), pa.list_(types[name])) for at, name in enumerate(columns))
-    row = pyarrow.json.read_json(
-        BytesIO(text),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=schema),
-    )
-    return {name: row[at].chunk(0).flatten() for at, name in enumerate(columns)}
+def _bits(flags: Sequence[object]) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(np.array(flags, bool), bitorder="little"))
+
+
+def _offsets(pieces: Sequence[Sized]) -> pa.Buffer:
+    return pa.py_buffer(array("i", accumulate(map(len, pieces), initial=0)))
+
+
+def to_array(cells: Sequence[Any], kind: Any) -> pa.Array:
+    """As `pyarrow.array`, which would load pandas wherever that is installed."""
+    valid, children = None, None
+    if None in cells:
+        valid, blank = _bits([cell is not None for cell in cells]), BLANKS[kind]
+        cells = [blank if cell is None else cell for cell in cells]
+    if kind == TEXT:
+        text = "".join(cells)
+        pieces = cells if text.isascii() else [cell.encode(errors="replace") for cell in cells]
+        buffers = [_offsets(pieces), pa.py_buffer(text.encode(errors="replace"))]
+    elif kind == TEXTS:
+        buffers, children = [_offsets(cells)], [to_array(list(chain(*cells)), TEXT)]
+    elif kind == FLAG:
+        buffers = [_bits(cells)]
+    else:
+        buffers = [pa.py_buffer(array("q" if kind == INTEGER else "d", cells))]
+    return pa.Array.from_buffers(kind, len(cells), [valid, *buffers], children=children)
 
 
 class Shape:
@@ -46,6 +60,7 @@ class Shape:
         self._fixed = fixed
         self._possible: dict[str, list[Any]] = {}  # the types that every cell so far allows
         self._filled: set[str] = set()
+        self._repeats: dict[str, tuple[object, pa.Array]] = {}
 
     def _name(self, key: str) -> str:
         # SQL ignores the case of a column's name.
@@ -64,6 +79,14 @@ class Shape:
             return [None if text in UNKNOWN else text for text in cells]
         return cells
 
+    def _repeated(self, name: str, value: object, count: int) -> pa.Array:
+        """Batches that follow one another share the memory of a column that does not change."""
+        last = self._repeats.get(name)
+        if last is None or last[0] != value or len(last[1]) < count:
+            one = to_array([value], self._fixed[name])[0]
+            last = self._repeats[name] = value, pa.repeat(one, count)
+        return last[1][:count]
+
     def batch(
         self,
         fixed: Mapping[str, Sequence[Any]],
@@ -72,12 +95,12 @@ class Shape:
     ) -> pa.Table:
         """Some rows. `same` holds the fixed columns that have one value in all of them."""
         named = {self._name(key): cells for key, cells in extras.items()}
-        texts = {name: self._see(name, cells) for name, cells in named.items()}
-        once = {name: [value] for name, value in (same or {}).items()}
-        types = {**dict.fromkeys(texts, TEXT), **self._fixed}
-        arrays = from_lists({**once, **fixed, **texts}, types)
         count = len(next(iter(fixed.values())))
-        return pa.table(arrays | {name: pa.repeat(arrays[name][0], count) for name in once})
+        return pa.table(
+            {name: self._repeated(name, value, count) for name, value in (same or {}).items()}
+            | {name: to_array(cells, self._fixed[name]) for name, cells in fixed.items()}
+            | {name: to_array(self._see(name, cells), TEXT) for name, cells in named.items()}
+        )
 
     @property
     def schema(self) -> pa.Schema:

@@ -72,9 +72,11 @@ class _Spool:
 
     def _groups(self) -> Iterator[list[pa.Table]]:
         self._file.seek(0)
+        options = pa.ipc.IpcReadOptions(use_threads=False)
         width, held, rows, size = len(self.shape.schema), [], 0, 0
         for length in self._sizes:
-            held.append(batch := pa.ipc.open_stream(self._file.read(length)).read_all())
+            stream = pa.ipc.open_stream(self._file.read(length), options=options)
+            held.append(batch := stream.read_all())
             rows, size = rows + len(batch), size + batch.nbytes
             if rows * width > GROUP_CELLS or size > GROUP_BYTES:
                 yield held

@@ -183,12 +183,13 @@ class LayerReader:
         expression = self._clocks.record(self._head["expression"])
         same: dict[str, Any] = {"layer": layer_name(self._head, features_of(expression))}
         if self._target is None:
-            clock = self._clocks.of(frame.clock or "")
+            alignment = self._joins.alignment(frame.clock or "")
             same |= self._joins.of(frame.medium or frame.clock) | {"layer_key": key_of(self._uri)}
-            same["clock"] = frame.clock and ("media" if clock.medium else "session")
-            fixed["session_onset"] = _scaled(list(map(clock.alignment.to_session, starts)), 10**9)
-        count = len(annotations)
-        filled = {name: cells for name, cells in fixed.items() if cells.count(None) < count}
+            same["clock"] = frame.clock and ("media" if frame.clock == frame.medium else "session")
+            if alignment.offset is not None:
+                fixed["session_onset"] = _scaled(list(map(alignment.to_session, starts)), 10**9)
+        blank = [None] * len(annotations)
+        filled = {name: cells for name, cells in fixed.items() if cells != blank}
         return shape.batch(filled, more, same)
 
     def _extras(self, annotations: list[Any], fixed: Lists) -> Lists:

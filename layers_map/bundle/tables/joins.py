@@ -1,6 +1,6 @@
 """The columns that tie a row to its dataset, participant, session and medium."""
 
-from functools import lru_cache
+from functools import cache
 
 from layers_map.bundle.clocks import Clocks
 from layers_map.bundle.keys import key_of
@@ -21,7 +21,9 @@ class Joins:
         self.store, self.clocks = store, Clocks(store)
         self._describer = Describer(store)
         self._dataset = self.clocks.record(store.root).get("name")
-        self.of = lru_cache(maxsize=256)(self._of)
+        # These are small, and kept for all records, so that events need no medium parsed again.
+        self.of = cache(self._of)
+        self.alignment = cache(lambda uri: self.clocks.of(uri).alignment)
 
     def _of(self, uri: str | None) -> dict[str, str | None]:
         record = self.clocks.record(uri)

@@ -138,7 +138,7 @@ def _media(joins: Joins) -> Iterator[Row]:
         base = joins.clocks.of(uri)
         features = features_of(base.medium)
         block = base.medium.get("signal") or base.medium.get("volume") or {}
-        offset, length = base.alignment.offset, block.get("recordingDurationNanos")
+        offset, length = joins.alignment(uri).offset, block.get("recordingDurationNanos")
         fixed |= {
             "path": features.get(PATH),
             "object": features.get(OBJECT),
@@ -153,7 +153,10 @@ def _media(joins: Joins) -> Iterator[Row]:
 
 
 def _parts(joins: Joins, name: str, fields: dict[str, Field]) -> Iterator[tuple[Wire, Wire, Row]]:
-    for uri in joins.store.uris(MEDIA):
+    store, mark = joins.store, f'"{name}"'.encode()
+    for uri in store.uris(MEDIA):
+        if uri not in store.models and not any(mark in text for text in store.texts(uri)):
+            continue
         signal = joins.clocks.record(uri).get("signal", {})
         hidden = extras.withheld_by_row(joins.store.withheld.of(uri)) if name in signal else {}
         for position, part in enumerate(signal.get(name, ())):
