@@ -2,12 +2,15 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 from layers_map.api.bundle import Bundle
 from layers_map.api.importing import Config
+from layers_map.bundle.keys import nsid_of
 from layers_map.bundle.store import Store
 from layers_map.mapping.grounding import Grounder
 from layers_map.mapping.grounding.marks import marks_of
@@ -86,21 +89,35 @@ def as_settings(words: list[Ungrounded]) -> str:
     return "\n\n".join("\n".join(lines) for lines in tables.values())
 
 
+def _follow(live: Any, new: Any) -> bool:
+    """Make a model equal another in place, if it can be: a caller may hold its parts."""
+    if isinstance(live, list) and isinstance(new, list) and len(live) == len(new):
+        return all(map(_follow, live, new))
+    if isinstance(live, BaseModel) and type(new) is type(live):
+        for name, value in new:
+            if getattr(live, name) != value and not _follow(getattr(live, name), value):
+                setattr(live, name, value)
+        return True
+    return bool(live == new)
+
+
+def ground_records(store: Store, settings: Settings, uris: Iterable[str]) -> int:
+    """Ground these records as models, and give the number that changed."""
+    grounder, changed = Grounder(settings), 0
+    for uri in [uri for uri in uris if nsid_of(uri) in GROUNDED_TYPES]:
+        record = store.get(uri)
+        if (grounded := grounder.ground(record)) != record:
+            live = store.model(uri)
+            new = type(live).from_wire(grounded)
+            new.uri = uri
+            changed += _follow(live, new)
+    return changed
+
+
 def ground(bundle: Bundle, settings: Config = None) -> int:
     """Ground an open bundle's records anew, and give the number that changed. It is not saved."""
-    from layers_map.records import RECORD_TYPES
-
     if settings is not None:  # saving grounds again, and must not undo this
         groundings = Settings.load(settings).groundings
         bundle.settings = bundle.settings.model_copy(update={"groundings": groundings})
-    grounder, store, changed = Grounder(bundle.settings), bundle.store, 0
-    for nsid in GROUNDED_TYPES:
-        for uri, record in store.all(nsid):
-            if (grounded := grounder.ground(record)) != record:
-                model, new = store.model(uri), RECORD_TYPES[nsid].from_wire(grounded)
-                before = RECORD_TYPES[nsid].from_wire(record)
-                for name, value in new:
-                    if name != "uri" and value != getattr(before, name):
-                        setattr(model, name, value)
-                changed += 1
-    return changed
+    uris = (uri for nsid in GROUNDED_TYPES for uri in bundle.store.uris(nsid))
+    return ground_records(bundle.store, bundle.settings, uris)

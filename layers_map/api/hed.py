@@ -14,6 +14,7 @@ from layers_map.bids import layout, standard
 from layers_map.bids.event_tables import event_format
 from layers_map.bids.holdings import holdings
 from layers_map.bids.inheritance import Inheritance, index_of
+from layers_map.bids.montage import uuids_by_name
 from layers_map.bids.names import DESCRIPTION, parse_name
 from layers_map.bundle.events import to_columns
 from layers_map.bundle.pins import OBJECT, PATH
@@ -73,18 +74,28 @@ def _own_tags(annotation: Wire) -> str | None:
     return stated or features_of(annotation).get(HED)
 
 
+def _source_table(store: Store, uri: str, expression: Wire) -> tuple[list[str], dict[str, Column]]:
+    """The uuids and the columns of a layer that was an events.tsv."""
+    own = layout.layout_in(features_of(expression), layout.EVENTS)
+    keys = column_keys(own.get("columns", ()), standard.shape("events"))
+    medium = expression.get("mediaRef", "")
+    signal = store.get(medium).get("signal", {}) if "channel" in keys and medium in store else {}
+    form = event_format(own, medium, uuids_by_name(signal.get("channels", ())))
+    uuids, found = to_columns(store.annotations(uri), form)
+    blank = [None] * len(uuids)
+    return uuids, {key: found.get(key, blank) for key in (*keys, *found)}
+
+
 def _tables(store: Store) -> Iterator[_Table]:
     """The layers that have HED, as tables. Those that are not from BIDS have only a HED column."""
     sidecars = _Sidecars(store)
     for uri in store.uris(LAYER):
-        expression = store.peek(uri, "expression") or ""
-        features = features_of(store.get(expression)) if expression in store else {}
+        own = store.peek(uri, "expression") or ""
+        expression = store.get(own) if own in store else {}
+        features = features_of(expression)
         if layout.EVENTS in features:
-            own, path = layout.layout_in(features, layout.EVENTS), features[PATH]
-            uuids, found = to_columns(store.annotations(uri), event_format(own, None, {}))
-            order = [*column_keys(own.get("columns", ()), standard.shape("events")), *found]
-            columns = {key: found[key] for key in order if key in found}
-            table = _Table(path, uuids, columns, *sidecars.of(path))
+            path = features[PATH]
+            table = _Table(path, *_source_table(store, uri, expression), *sidecars.of(path))
         else:
             tags = {one["uuid"]["value"]: _own_tags(one) for one in store.annotations(uri)}
             place = features.get(PATH, "") + features.get(OBJECT, "")

@@ -38,7 +38,7 @@ def _positions(sensors: list[Wire]) -> Placed:
         features = features_of(sensor)
         for prefix in AXIS_PREFIXES if features else ():
             x, y, z = (decimal(features.get(prefix + axis)) for axis in "xyz")
-            if x is not None and y is not None and max(abs(x), abs(y), abs(z or 0)) < 10**15:
+            if x is not None and y is not None and max(abs(x), abs(y), abs(z or x)) < 10**15:
                 found.append((sensor["name"], (float(x), float(y), float(z or 0))))
                 break
     return tuple(found)

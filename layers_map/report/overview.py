@@ -79,7 +79,8 @@ def _trait(person: Wire, field: str) -> str | None:
     value: str | None = person.get(field)
     if field == "species":
         taxa = (r for r in person.get("knowledgeRefs", ()) if r["source"] == "ncbi-taxonomy")
-        return next(taxa, {}).get("label") or value
+        name = value and value.replace("-", " ").capitalize()
+        return next((ref["label"] for ref in taxa if "label" in ref), name)
     if field == "handedness" and not value and "handednessScore" in person:
         return "given as a score"
     return value

@@ -51,7 +51,7 @@ def _facts(collection: Wire) -> dict[str, str]:
         "Identifiers": [
             f"{r['source']}:{r['identifier']}" for r in citation.get("identifiers", ())
         ],
-        "Access": [collection.get("access", {}).get("mode")],
+        "Access": [collection.get("access")],
     }
     return {name: "; ".join(filter(None, texts)) for name, texts in facts.items() if any(texts)}
 

@@ -55,7 +55,8 @@ def alignments(recordings: list[Recording], sessions: Mapping[str, str]) -> Alig
         for uri, group in groups.items()
         if (own := [one for one in group if one.alignment.offset is not None])
     }
-    shown, room = [], MOST_BARS
+    shown: list[Sitting] = []
+    room = MOST_BARS
     for uri in sorted(placed, key=lambda uri: (len(placed[uri]) < 2, natural(sessions[uri]))):
         own = placed[uri]
         if len(own) > room and shown:

@@ -39,7 +39,7 @@ class Row(NamedTuple):
     name: str
     events: int
     extent: tuple[int, int] | None  # of the recording, in pixels
-    lanes: list[tuple[int, str]]  # each one's number, and its SVG path
+    lanes: list[tuple[int, str]]  # each one's colour, and its SVG path
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Chart:
         return named
 
 
-def _path(spans: Iterable[Span], axis: Axis, lane: int) -> str:
+def _path(spans: Iterable[Span], axis: Axis, y: int) -> str:
     """A stroke for each run of covered pixels, so that its size does not grow with the events."""
     runs: list[list[int]] = []
     for start, end in sorted({(axis.x(start), axis.x(end)) for start, end in spans}):
@@ -72,7 +72,7 @@ def _path(spans: Iterable[Span], axis: Axis, lane: int) -> str:
             runs.append([start, end])
     ends = [0, *(end for _, end in runs)]
     moves = (f"m{a - last} 0h{b - a}" for (a, b), last in zip(runs, ends, strict=False))
-    return f"M0 {lane}.5{''.join(moves)}"
+    return f"M0 {y}.5{''.join(moves)}"
 
 
 class _Layer(NamedTuple):
@@ -181,5 +181,5 @@ def _row(track: _Track, axis: Axis, lanes: Mapping[str, int]) -> Row:
     for label, spans in track.spans.items():
         by_lane[lanes.get(label, COLOURS)] += spans
     extent = (axis.x(0), axis.x(track.seconds)) if track.seconds else None
-    paths = [(lane, _path(spans, axis, lane)) for lane, spans in sorted(by_lane.items())]
+    paths = [(lane, _path(by_lane[lane], axis, y)) for y, lane in enumerate(sorted(by_lane))]
     return Row(track.name, sum(map(len, by_lane.values())), extent, paths)

@@ -118,3 +118,9 @@ def test_608_subjects_take_under_5_megabytes(reference, tmp_path):
     text = html(layers_map.read(reference / "openneuro/ds005385"), tmp_path)
     assert "sub-608" in text
     assert len(text.encode()) < 5_000_000
+
+
+def test_the_collections_access_is_shown(tmp_path):
+    bundle = layers_map.read(make(tmp_path / "source"))
+    bundle.collection.access = "open"
+    assert "<dt>Access</dt><dd>open</dd>" in html(bundle, tmp_path)

@@ -1,0 +1,102 @@
+import ast
+import csv
+import io
+import json
+import zipfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from layers_map import InputError
+from layers_map.mapping.grounding.ror import ror_table
+from layers_map.mapping.grounding.tables import TAXA, anatomy_table, openminds_terms, species_table
+
+
+@pytest.mark.parametrize("name", ["species", "uberon_parcellation"])
+def test_terms_equal_what_pythons_own_parser_reads(name):
+    path = Path(find_spec("openminds").origin).parent / f"v4/controlled_terms/{name}_instances.py"
+    expected = []
+    for node in ast.parse(path.read_bytes()).body:
+        own = {k.arg: k.value for k in node.value.keywords} if isinstance(node, ast.Assign) else {}
+        address = own.get("preferred_ontology_identifier")
+        if address and "obolibrary" in address.args[0].value:
+            synonyms = ast.literal_eval(own["synonyms"]) if "synonyms" in own else []
+            expected.append((address.args[0].value.rpartition("_")[2], own["name"].value, synonyms))
+    assert len(expected) > 20
+    assert list(openminds_terms(name)) == expected
+
+
+def test_the_lexicons_species_agree_with_the_published_table():
+    found = {slug: species_table().find(slug.replace("-", " ")) for slug in TAXA}
+    absent = {slug for slug, term in found.items() if term is None}
+    assert absent <= {"pan-troglodytes", "taeniopygia-guttata"}
+    assert all(term.identifier == TAXA[slug] for slug, term in found.items() if term)
+
+
+@pytest.mark.parametrize(
+    ("word", "identifier"),
+    [
+        ("Primary  visual_cortex ", "0002436"),
+        ("CA3", "0003883"),
+        ("MRN", None),  # median raphe nucleus here, midbrain reticular nucleus in the Allen atlas
+        ("amygdal", None),
+        ("left amygdala and more", None),
+    ],
+)
+def test_anatomy_matches_exactly(word, identifier):
+    term = anatomy_table().find(word)
+    assert (term and term.identifier) == identifier
+
+
+ORGANISATIONS = [
+    ("000000a01", "active", "Hill College", "Collège; de la Colline", "HC"),
+    ("000000b02", "active", "City University", "Town School", "CU"),
+    ("000000c03", "active", "Other Place", "City University", "OP"),
+    ("000000d04", "withdrawn", "Hill College", "Old Name", "ON"),
+]
+
+
+def dump(form):
+    if form == "json":
+        kinds = (["ror_display", "label"], ["alias"], ["acronym"])
+        return json.dumps(
+            [
+                {
+                    "id": f"https://ror.org/{key}",
+                    "status": status,
+                    "names": [{"value": n, "types": t} for n, t in zip(names, kinds, strict=True)],
+                }
+                for key, status, *names in ORGANISATIONS
+            ]
+        )
+    rows = csv.writer(text := io.StringIO())
+    kinds = ("ror_display", "label", "alias", "acronym")
+    rows.writerow(["id", "status", *(f"names.types.{kind}" for kind in kinds)])
+    for key, status, name, alias, acronym in ORGANISATIONS:
+        aliases = f"fr: {alias}; no_lang_code: {key}"
+        rows.writerow([f"https://ror.org/{key}", status, name, f"en: {name}", aliases, acronym])
+    return text.getvalue()
+
+
+@pytest.mark.parametrize("form", ["json", "csv", "zip"])
+def test_ror_names_that_only_one_organisation_has(tmp_path, form):
+    path = tmp_path / f"ror.{form}"
+    if form == "zip":
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("v1.50-ror-data.csv", "id,name\n")
+            archive.writestr("v1.50-ror-data_schema_v2.csv", dump("csv"))
+    else:
+        path.write_text(dump(form), "utf-8")
+    find = ror_table(str(path)).find
+    assert find("hill college")[:2] == ("000000a01", "Hill College")
+    assert find("Collège; de la Colline").identifier == "000000a01"
+    assert [find(word) for word in ("City University", "HC", "Old Name", "Hill")] == [None] * 4
+
+
+@pytest.mark.parametrize("content", [None, "", "[{", '[{"id": "x", "name": "Schema 1"}]'])
+def test_a_bad_dump_is_named(tmp_path, content):
+    if content is not None:
+        (tmp_path / "ror.json").write_text(content)
+    with pytest.raises(InputError, match=r"ror_dump: .*ror\.json"):
+        ror_table(str(tmp_path / "ror.json"))
