@@ -145,7 +145,8 @@ class Bundle:
 
         store, uri = self.store, self._uri(target, wire.MEDIA, wire.SESSION)
         given = mne_bridge.as_rows(store, uri, rows)
-        made = annotate(store, self.settings, uri, name, given, method=method, replace=replace)
+        with no_collection_pauses():
+            made = annotate(store, self.settings, uri, name, given, method=method, replace=replace)
         return self.layers[made]
 
     def resolve(self, annotation: "Annotation", on: "Media | Session | None" = None) -> Resolved:
@@ -210,6 +211,9 @@ class Bundle:
             if self._is_scratch and not store.models and not store.changed:
                 shutil.copytree(store.path, draft, dirs_exist_ok=True)
             else:
+                # Models that were handed out get the identifiers that are saved.
+                ground = resolve_name("layers_map.api.grounding:ground_records")
+                ground(store, self.settings, list(store.models))
                 save(store, Job(draft, self.settings))
         self.store.reopen(target)
         self._is_scratch = False

@@ -44,7 +44,7 @@ class Recording:
 
     @property
     def start(self) -> Moment | None:
-        """Of the first sample. MNE labels every time UTC; only FIF, and SNIRF at times, state a zone."""
+        """Of the first sample. MNE labels every time UTC, also where the file has no zone."""
         when = self.raw and self.raw.info["meas_date"]
         if not when or when.date() == NO_DATE:
             return None

@@ -20,7 +20,8 @@ from layers_map.api import tabling
 start = time.perf_counter()
 {}
 peak = int(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])
-print(f'{{time.perf_counter() - start:.1f}} s, {{time.process_time():.1f}} s of CPU, {{peak >> 10}} MB')
+wall = time.perf_counter() - start
+print(f'{{wall:.1f}} s, {{time.process_time():.1f}} s of CPU, {{peak >> 10}} MB')
 """
 
 

@@ -117,7 +117,11 @@ def _records(joins: Joins, nsid: str, fields: dict[str, Field]) -> Iterator[tupl
     for uri in joins.store.uris(nsid):
         record = joins.clocks.record(uri)
         own = dict(extras.of_record(record))
-        own |= extras.withheld_of_record(joins.store.withheld.of(uri))
+        # A shared sidecar stands with a participant or a session, but describes their media.
+        hidden = joins.store.withheld.of(uri)
+        own |= extras.withheld_of_record(
+            item for item in hidden if nsid == MEDIA or not item.path.endswith(".json")
+        )
         yield uri, (joins.of(uri) | _values(fields, record), own)
 
 
