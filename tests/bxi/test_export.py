@@ -108,12 +108,8 @@ def test_moved_and_relabelled_markers_are_encoded_again(tmp_path, bundle):
 
 
 def test_a_new_layer_becomes_markers(tmp_path, bundle):
-    medium, markers = bundle.media[0], bundle.layers[0]
-    span = {"scope": {"mediaRef": medium.uri}, "startNanos": 6 * 10**8, "endingNanos": 85 * 10**7}
-    spindle = {"uuid": {"value": "1"}, "label": "spindle", "anchor": {"signalSpan": span}}
-    spindle["features"] = {"entries": [{"key": "peak", "value": "13.5"}]}
-    layer = markers.to_wire() | {"labelSet": "spindles", "annotations": [spindle]}
-    bundle.layers.add(type(markers).from_wire(layer), "spindles")
+    rows = [{"onset": 0.6, "duration": 0.25, "label": "spindle", "peak": 13.5}]
+    bundle.annotate(bundle.media[0], "spindles", rows)
     bundle.export("bxi", tmp_path / "out")
     written = load(tmp_path / "out/markers.json")
     assert written["defs"][2] == {"id": 2, "name": "spindle", "kind": "epoch", "source": "spindles"}
