@@ -46,7 +46,11 @@ class Findings:
     def add(self, code: Code, place: str, detail: str = "", count: int = 1) -> None:
         """Count one finding. `detail` is shown in reports, so it never holds a withheld value."""
         message = f"{code.meaning}: {detail}" if detail else code.meaning
-        self._count(Finding(code.id, code.severity, message, code.fix, count, [place]))
+        known = self._by_kind.get((code.id, message))
+        if known and len(known.places) == PLACES_KEPT:
+            known.count += count
+        else:
+            self._count(Finding(code.id, code.severity, message, code.fix, count, [place]))
 
     def update(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
@@ -82,5 +86,8 @@ class Findings:
         return [asdict(finding) for finding in self]
 
     @classmethod
-    def from_json(cls, findings: Iterable[dict[str, Any]]) -> Self:
-        return cls(Finding(**finding) for finding in findings)
+    def from_json(cls, findings: Any) -> Self:
+        """Raises a ValueError for anything but what `to_json` gives."""
+        from msgspec import convert
+
+        return cls(convert(findings, list[Finding]))

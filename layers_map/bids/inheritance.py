@@ -1,6 +1,6 @@
 """The inheritance principle: which sidecars and tables apply to a file."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from layers_map.bids.names import Name
 
@@ -19,12 +19,17 @@ class Inheritance:
     def __init__(self, root: str, *indexes: Index) -> None:
         self._root = root
         self._index = {place: names for index in indexes for place, names in index.items()}
-        self._kinds = {place[1:] for place in self._index}
+        self._above: Index = {}
 
-    def _levels(self, folder: str) -> Iterator[str]:
-        if folder != self._root:
-            yield from self._levels(folder.rpartition("/")[0])
-        yield folder
+    def _candidates(self, folder: str, suffix: str, extension: str) -> list[Name]:
+        place = (folder, suffix, extension)
+        if place not in self._above:
+            parent = folder.rpartition("/")[0]
+            above = [] if folder == self._root else self._candidates(parent, suffix, extension)
+            # `old_eeg.json` is no sidecar.
+            own = (name for name in self._index.get(place, ()) if name.entities or not name.prefix)
+            self._above[place] = [*above, *own]
+        return self._above[place]
 
     def applying(
         self,
@@ -36,18 +41,12 @@ class Inheritance:
         any_space: bool = False,
     ) -> list[Name]:
         """The files that apply, from the dataset's root down: the last one wins."""
-        if (suffix, extension) not in self._kinds:
-            return []
         wanted = entities.items()
         return [
             name
-            for level in self._levels(folder)
-            for name in self._index.get((level, suffix, extension), ())
-            if (name.entities or not name.prefix)  # `old_eeg.json` is no sidecar
-            and (
-                name.entities.items() <= wanted
-                or (any_space and all(key == "space" for key, _ in name.entities.items() - wanted))
-            )
+            for name in self._candidates(folder, suffix, extension)
+            if name.entities.items() <= wanted
+            or (any_space and all(key == "space" for key, _ in name.entities.items() - wanted))
         ]
 
     def of(self, name: Name, suffix: str, extension: str) -> list[Name]:

@@ -31,6 +31,7 @@ TASK = "source.task"  # the fingerprint of a session's task, which its runs hold
 START = "source.start"  # the table that gave a session's start
 SYNC = "source.sync"
 Layout = dict[str, Any]
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def _whole_floats(text: str) -> int | float:
@@ -40,8 +41,9 @@ def _whole_floats(text: str) -> int | float:
 
 def fingerprint(value: Any) -> str:
     """Equal for values that differ only in key order or in how a number is spelt."""
-    plain = json.loads(json.dumps(value), parse_float=_whole_floats)
-    return f"{crc32(json.dumps(plain, sort_keys=True).encode()):08x}"
+    is_plain = type(value) in (str, int)
+    plain = value if is_plain else json.loads(json.dumps(value), parse_float=_whole_floats)
+    return f"{crc32(_sorted_json(plain).encode()):08x}"
 
 
 def table_fingerprint(columns: Columns) -> str:

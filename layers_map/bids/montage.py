@@ -23,6 +23,12 @@ from layers_map.signals.headers import Header
 from layers_map.sources.tables import Table
 
 NATIVE_SPACES = (None, "ACPC", "ScanRAS", "CapTrak", "CTF", "ElektaNeuromag", "Other")
+# From the coordinate systems appendix of BIDS.
+AXES = {
+    **dict.fromkeys(("ctf-head", "bti-4d-head", "eeglab"), "ALS"),
+    **dict.fromkeys(("captrak", "elekta-neuromag-head", "acpc", "scanner-ras"), "RAS"),
+    **dict.fromkeys(("mni152-nlin-2009c", "mni305", "talairach", "fsaverage"), "RAS"),
+}
 LANDMARK_SETS = ("AnatomicalLandmark", "Fiducials")
 HEAD_NANOMETRES = range(3 * 10**7, 6 * 10**8)  # the widest extent of scalp sensors: 3 to 60 cm
 PLANE = 8  # sensors that it takes to judge a head's size
@@ -251,6 +257,7 @@ class MontageReader:
                 frame_context(document, prefix, points, unit.folder), {"media": linked}
             )
             fields, residue = rules.frame_rules(prefix, points).forward(document, context)
+            fields |= compact(spatialAxes=AXES.get(fields["system"]))
             own = {"path": name.path, "points": points, "fingerprint": layout.fingerprint(document)}
             own |= compact(unit=context.about(f"{points}Coordinates", "Units"))
             return fields, prefixed(layout.FRAME_RESIDUE, residue), to_text(own)

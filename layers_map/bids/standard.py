@@ -55,6 +55,7 @@ def required_columns(suffix: str, datatype: str) -> list[str]:
     return _columns(rules[0], "required")
 
 
+@cache
 def defined_columns(suffix: str, datatype: str | None = None) -> frozenset[str]:
     return frozenset(name for rule in _table_rules(suffix, datatype) for name in _columns(rule))
 

@@ -12,7 +12,7 @@ from layers_map.bundle.parts import relocate
 from layers_map.bundle.shard import Shard, record_line
 from layers_map.bundle.tally import Tally
 from layers_map.errors import InputError
-from layers_map.mapping.wire import COLLECTION
+from layers_map.mapping.wire import COLLECTION, compact
 from layers_map.version import BUNDLE_FORMAT, LAYERS_RELEASE, VERSION
 
 MANIFEST = "manifest.json"
@@ -59,8 +59,7 @@ def finish(job: Job, tally: Tally, *, did: str | None = None) -> None:
         with Shard(job, Keys.of_collection(uri), "collection", None) as shard:
             declared = [s for s in collection.get("contents", ()) if s["countSource"] != "computed"]
             contents = [*tally.summaries(uri), *declared][:128]
-            rest = {name: value for name, value in collection.items() if name != "contents"}
-            shard.add(uri, COLLECTION, rest | ({"contents": contents} if contents else {}))
+            shard.add(uri, COLLECTION, compact(**collection | {"contents": contents}))
         tally.records.update(shard.tally.records)
         tally.findings.update(shard.findings)
     if tally.homes:

@@ -6,14 +6,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from layers_map.bundle.keys import key_of
 from layers_map.errors import InputError
+from layers_map.mapping.features import dump
 from layers_map.mapping.privacy import FORM, Hidden, Withheld
 
 
 def dump_withheld(item: Withheld) -> bytes:
-    # json, not orjson: a source's NaN and very long integers must come back as they were.
-    return json.dumps(item._asdict(), separators=(",", ":")).encode() + b"\n"
+    return dump(item._asdict()) + b"\n"
 
 
 def read_withheld(path: Path) -> Iterator[Withheld]:
@@ -22,7 +24,7 @@ def read_withheld(path: Path) -> Iterator[Withheld]:
             try:
                 if line.strip():
                     fields = json.loads(line)
-                    yield Withheld(**fields | {"at": tuple(fields["at"])})
+                    yield msgspec.convert([fields[name] for name in Withheld._fields], Withheld)
             except (ValueError, TypeError, KeyError, RecursionError):
                 raise InputError(f"{path}, line {number}: not a withheld value") from None
 

@@ -51,7 +51,7 @@ class Shard:
         self.findings = self.tally.findings
         self.memberships: dict[str, tuple[str, Wire]] = {}  # existing ones to keep, by member
         self._name = file_name(name)
-        self._files: dict[str, BinaryIO] = {}
+        self._files: dict[tuple[str, str], BinaryIO] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -63,12 +63,12 @@ class Shard:
             file.close()
 
     def _file(self, folder: str, ending: str = "") -> BinaryIO:
-        path = f"{self.job.folder}/{folder}/{self._name}{ending}.jsonl"
-        if path not in self._files:
+        if (folder, ending) not in self._files:
+            path = f"{self.job.folder}/{folder}/{self._name}{ending}.jsonl"
             mode = 0o600 if folder.startswith("private") else 0o666
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, mode)
-            self._files[path] = os.fdopen(descriptor, "ab", buffering=1 << 17)
-        return self._files[path]
+            self._files[folder, ending] = os.fdopen(descriptor, "ab", buffering=1 << 17)
+        return self._files[folder, ending]
 
     def _write(self, uri: str, record: Wire, line: bytes, annotations: int = 0) -> None:
         ending = ".events" if record["$type"] == LAYER else ""
@@ -131,8 +131,9 @@ class Shard:
 
     def withhold(self, owner: str, path: str, hidden: Iterable[Hidden]) -> None:
         """Keep values of the source file `path` in `private/`, with the record `owner`."""
+        key = key_of(head_uri(owner))
         for at, reason, value in hidden:
-            item = Withheld(key_of(head_uri(owner)), path, at, reason, value)
+            item = Withheld(key, path, at, reason, value)
             self._file("private/withheld").write(dump_withheld(item))
             if reason != privacy.FORM:
                 self.findings.add(codes.WITHHELD, path, f"{item.name or 'the file'} ({reason})")

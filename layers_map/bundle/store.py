@@ -149,15 +149,22 @@ class Store:
     def all(self, nsid: str) -> Iterator[tuple[str, Wire]]:
         return ((uri, self.get(uri)) for uri in self.uris(nsid))
 
+    def _bare(self, uri: str) -> Wire:
+        """A model without its annotations, which may be many."""
+        model = self.models[uri]
+        return (
+            model.model_copy(update={"annotations": []}) if nsid_of(uri) == LAYER else model
+        ).to_wire()
+
     def head(self, uri: str) -> Wire:
         """A layer's own fields, without the cost of joining its annotations."""
-        record = self.get(uri) if uri in self.models else next(self._parts(uri))
+        record = self._bare(uri) if uri in self.models else next(self._parts(uri))
         return {name: value for name, value in record.items() if name != "annotations"}
 
     def peek(self, uri: str, *fields: str) -> str | None:
         """The first URI under the first of these fields that a record has, without parsing it."""
         if uri in self.models:
-            texts: Iterable[bytes] = [orjson.dumps(self.models[uri].to_wire())]
+            texts: Iterable[bytes] = [orjson.dumps(self._bare(uri))]
         else:
             line = self.lines[uri][0]
             texts = (own.read() for own in (line._replace(length=min(line.length, 2048)), line))
@@ -220,8 +227,8 @@ class Store:
     def findings(self) -> Findings:
         """What the import found."""
         try:
-            return Findings.from_json(folder.read_json(self.path, folder.FINDINGS) or ())
-        except TypeError:
+            return Findings.from_json(folder.read_json(self.path, folder.FINDINGS) or [])
+        except ValueError:
             raise InputError(f"{self.path / folder.FINDINGS}: not a list of findings") from None
 
     @cached_property

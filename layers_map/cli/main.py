@@ -1,5 +1,7 @@
 """The `layers-map` command. A command's module imports its work only when it runs."""
 
+import atexit
+import gc
 import io
 import sys
 from pkgutil import resolve_name
@@ -42,6 +44,9 @@ class Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
+        # A command builds millions of small objects and few cycles, and then ends.
+        gc.set_threshold(200_000, 50, 100)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except LayersMapError as error:

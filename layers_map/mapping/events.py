@@ -19,8 +19,14 @@ from layers_map.mapping.spans import Clock, Timing, source_times, spans
 from layers_map.mapping.wire import ANNOTATION, Wire
 
 ROWS_AT_ONCE = 20_000
+SHORT = 32
+ROW_NUMBER = "{:012x}"
+FIRST_ROWS = list(map(ROW_NUMBER.format, range(2048)))
 LABEL_SOURCE = "source.label"
 NO_RULES = Rules("Events", ANNOTATION)
+
+# For each row, the JSON text of its times, of the rest of its span, and of all after its anchor.
+Rows = tuple[list[str], list[str], list[str]]
 
 
 def labelled(title: str, label: str, *rules: Rule) -> Rules:
@@ -45,7 +51,7 @@ class EventFormat:
 
 def row_uuid(stem: str, row: int) -> str:
     """The uuid of a table's row, from the table's own."""
-    return f"{stem[:24]}{row:012x}"
+    return stem[:24] + ROW_NUMBER.format(row)
 
 
 def _members(value: Wire) -> str:
@@ -83,6 +89,7 @@ class Encoder:
         self._steps = form.rules.steps(form.context)
         self._label = form.label
         self._known: dict[tuple[object, ...], tuple[str, str, str]] = {}
+        self._short: dict[tuple[object, ...], Rows] = {}
 
     def _typed(self, row: dict[str, str], anchored: bool) -> tuple[str, str, str]:
         """The text that a row's ruled cells add to its span, its annotation and its features."""
@@ -110,34 +117,54 @@ class Encoder:
             self._known[row] = self._typed(cells, row[1])
         return list(map(self._known.__getitem__, rows))
 
+    def _rows(self, batch: Columns, clock: Clock) -> Rows:
+        times, residue = spans(batch, self.form.timing, clock)
+        plain = {key: cells for key, cells in batch.items() if key not in self.form.rules.keys}
+        kept = {
+            k: cells for k, cells in (plain | residue).items() if cells.count(None) < len(cells)
+        }
+        texts = [_feature_texts(key, cells) for key, cells in kept.items()]
+        features = map("".join, zip(*texts, strict=True)) if texts else repeat("")
+        typed = self._ruled(batch, times)
+        rests = [
+            f'{body},"features":{{"entries":[{(ruled + own)[:-1]}]}}}}'
+            if ruled or own
+            else f"{body}}}"
+            for (_, body, ruled), own in zip(typed, features, strict=False)
+        ]
+        return times, [span for span, _, _ in typed], rests
+
+    def _short_rows(self, batch: Columns, clock: Clock) -> Rows:
+        """Thousands of recordings may have the same few events."""
+        steps = (clock.rate, clock.repetition_nanos, clock.sample_at, *clock.volume_starts)
+        key = (steps, *batch, *map(tuple, batch.values()))
+        if key not in self._short:
+            if len(self._short) > 256:
+                self._short.clear()
+            self._short[key] = self._rows(batch, clock)
+        return self._short[key]
+
     def encode(self, columns: Columns, stem: str, clock: Clock) -> Iterator[list[str]]:
         """Each row's annotation as JSON text, in order, a batch at a time."""
-        timing = self.form.timing
         opening = f'{{"uuid":{{"value":"{stem[:24]}'
-        anchor = f',"anchor":{{"signalSpan":{{"scope":{orjson.dumps(clock.scope).decode()}'
-        for first in range(0, row_count(columns), ROWS_AT_ONCE):
+        anchor = f'"}},"anchor":{{"signalSpan":{{"scope":{orjson.dumps(clock.scope).decode()}'
+        count = row_count(columns)
+        for first in range(0, count, ROWS_AT_ONCE):
             batch = {key: cells[first : first + ROWS_AT_ONCE] for key, cells in columns.items()}
-            times, residue = spans(batch, timing, clock)
-            plain = {k: cells for k, cells in batch.items() if k not in self.form.rules.keys}
-            kept = {k: cells for k, cells in (plain | residue).items() if any(cells) or "" in cells}
-            texts = [_feature_texts(key, cells) for key, cells in kept.items()]
-            features = map("".join, zip(*texts, strict=True)) if texts else repeat("")
+            rows = self._rows(batch, clock) if count > SHORT else self._short_rows(batch, clock)
+            numbers = _row_numbers(first, min(count, first + ROWS_AT_ONCE))
             yield [
-                f'{opening}{row:012x}"}}'
-                + (f"{anchor}{time}{span}}}}}" if time else "")
-                + (
-                    f'{body},"features":{{"entries":[{(ruled + own)[:-1]}]}}}}'
-                    if ruled or own
-                    else f"{body}}}"
-                )
-                for row, time, (span, body, ruled), own in zip(
-                    range(first, first + len(times)),
-                    times,
-                    self._ruled(batch, times),
-                    features,
-                    strict=False,
-                )
+                f"{opening}{row}{anchor}{time}{span}}}}}{rest}"
+                if time
+                else f'{opening}{row}"}}{rest}'
+                for row, time, span, rest in zip(numbers, *rows, strict=False)
             ]
+
+
+def _row_numbers(first: int, after: int) -> Iterable[str]:
+    if after <= len(FIRST_ROWS):
+        return FIRST_ROWS[first:]
+    return map(ROW_NUMBER.format, range(first, after))
 
 
 def decode(

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any
 
+import orjson
+
 from layers_map.mapping.wire import Wire, clip
 
 MAX_VALUE_BYTES = 4096
@@ -20,9 +22,19 @@ _readable = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 def to_text(value: Any) -> str:
     """A JSON value as a feature's text. A string stays bare unless it would read as JSON."""
-    is_bare = type(value) is str and from_text(value) is value
-    text: str = value if is_bare else _readable(value)
-    return text if text.isascii() or not SURROGATE.search(text) else json.dumps(value)
+    if type(value) is str and (value.isascii() or not SURROGATE.search(value)):
+        return value if from_text(value) is value else dump(value).decode()
+    return dump(value).decode()
+
+
+def dump(value: Any) -> bytes:
+    """Compact JSON. orjson refuses lone surrogates and long integers, and makes NaN null."""
+    try:
+        if b"null" not in (text := orjson.dumps(value)):
+            return text
+    except TypeError:
+        pass
+    return _readable(value).encode(errors="backslashreplace")
 
 
 def from_text(text: str) -> Any:

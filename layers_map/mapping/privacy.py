@@ -53,9 +53,11 @@ TELLING = re.compile(
     r"|\\\\[\w.-]+\\|file://))",
     re.MULTILINE,
 )
-TELLING_MARK = re.compile(
-    r"[@/\\]|[-. ]\w{1,9}[-. ]\d|T\d\d:?\d\d"
-)  # in everything that TELLING finds
+# Everything that TELLING finds holds one of these. Each starts with a literal, so it scans fast.
+TELLING_MARKS = tuple(
+    re.compile(mark).search
+    for mark in ("@", "/", r"\\", r"-\w{1,9}[- ]\d", r"\.\d\d?\.\d", r" \w{3,9}[- ]\d", r"T\d\d")
+)
 VALUE_REASONS = {"date": DATE, "contact": CONTACT, "path": LOCAL_PATH}
 
 
@@ -88,9 +90,14 @@ def name_reason(name: str, parent: str = "") -> str | None:
     return DATE if DATE_WORDS.intersection(words) else None
 
 
+def _may_tell(text: str) -> bool:
+    return any(search(text) for search in TELLING_MARKS)
+
+
+@lru_cache(maxsize=4096)
 def value_reason(text: str) -> str | None:
     """Why this text is withheld under any name, if it is."""
-    match = TELLING.search(text) if TELLING_MARK.search(text) else None
+    match = TELLING.search(text) if _may_tell(text) else None
     return VALUE_REASONS[match.lastgroup] if match and match.lastgroup else None
 
 
@@ -167,7 +174,7 @@ class Policy:
             # HED tags look like paths.
             if name in exempt or name == "HED" or self.is_public_column(name):
                 continue
-            if not TELLING_MARK.search("\n".join(filter(None, cells))):
+            if not _may_tell("\n".join(filter(None, cells))):
                 continue
             reasons = {text: why for text in set(cells) if text and (why := value_reason(text))}
             for why in sorted(set(reasons.values())):

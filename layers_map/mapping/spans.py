@@ -1,13 +1,14 @@
 """Event times to signal spans and back: nanoseconds always, samples and volumes where they hold."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from layers_map.mapping.rows import Column, Columns, row_count
 from layers_map.mapping.units import EXACT, NANOS, NUMBER, power, to_digits
@@ -46,30 +47,33 @@ class Spans(NamedTuple):
 
 
 def _exact(text: str | None, exponent: int) -> Nanos | None:
-    if not text:
+    if not text or not NUMBER.fullmatch(text):
         return None
-    whole, _, part = text.partition(".")
-    if (
-        len(part) <= exponent
-        and len(whole) < 20
-        and (d := whole + part).isdecimal()
-        and d.isascii()
-    ):
-        nanos: Nanos = int(d) * 10 ** (exponent - len(part))
-    elif NUMBER.fullmatch(text):
-        nanos = Decimal(text).scaleb(exponent, EXACT)
-        nanos = int(nanos) if nanos == nanos.to_integral_value() else nanos
-    else:
+    nanos = Decimal(text).scaleb(exponent, EXACT)
+    if not -MAX_INTEGER <= nanos <= MAX_INTEGER:
         return None
-    return nanos if -MAX_INTEGER <= nanos <= MAX_INTEGER else None
+    return whole if (whole := int(nanos)) == nanos else nanos
 
 
 _exact_length = lru_cache(maxsize=4096)(_exact)  # durations repeat; onsets do not
 
 
+@cache
+def _whole_nanos(exponent: int) -> re.Pattern[str]:
+    """Plain decimals, joined by bars, that are whole nanoseconds and far from any limit."""
+    number = rf"-?[0-9]{{1,6}}+(?:\.[0-9]{{0,{exponent}}}+)?+"
+    return re.compile(rf"{number}(?:\|{number})*+")
+
+
 def exact_nanos(cells: Column, unit: str) -> list[Nanos | None]:
     """Each cell in nanoseconds; None if it is no number, or past what a record can hold."""
-    return list(map(_exact, cells, repeat(power(unit, "ns"))))
+    exponent = power(unit, "ns")
+    texts = cast("Sequence[str]", cells)
+    joined = "" if None in cells else "|".join(texts)
+    if joined.count("|") == len(cells) - 1 and _whole_nanos(exponent).fullmatch(joined):
+        pieces = map(str.partition, texts, repeat("."))
+        return [int(whole + part.ljust(exponent, "0")) for whole, _, part in pieces]
+    return list(map(_exact, cells, repeat(exponent)))
 
 
 def _end(onset: Nanos | None, length: Nanos | None) -> Nanos | None:
@@ -82,7 +86,10 @@ def _end(onset: Nanos | None, length: Nanos | None) -> Nanos | None:
 def _ends(onsets: list[Nanos | None], cells: Column, timing: Timing) -> list[Nanos | None]:
     if timing.duration:
         exponent = power(timing.duration_unit, "ns")
-        return list(map(_end, onsets, map(_exact_length, cells, repeat(exponent))))
+        lengths = {text: _exact_length(text, exponent) for text in set(cells)}
+        if set(lengths.values()) == {0}:
+            return onsets
+        return list(map(_end, onsets, map(lengths.__getitem__, cells)))
     ends = zip(onsets, exact_nanos(cells, timing.onset_unit), strict=True)
     return [None if a is None or b is None or b < a else b for a, b in ends]
 
@@ -94,13 +101,22 @@ def samples(times: Sequence[Nanos | None], clock: Clock) -> list[int | None]:
     if not clock.rate:
         return [None] * len(times)
     above, below = (clock.rate / NANOS).as_integer_ratio()
-    found: list[int | None] = []
-    for time in times:
-        if type(time) is int:
-            sample, rest = divmod(2 * time * above + below, 2 * below)
-            found.append(sample if rest else sample - sample % 2)
-        else:
-            found.append(None if time is None else round(Fraction(time) * above / below))
+    twice, doubled = 2 * above, 2 * below
+
+    def finer(time: Decimal) -> tuple[int, int]:
+        top, bottom = time.as_integer_ratio()
+        return divmod(top * twice + below * bottom, doubled * bottom)
+
+    # Half a sample is added, so no remainder means a tie.
+    halves_up = (
+        divmod(t * twice + below, doubled)
+        if isinstance(t, int)
+        else None
+        if t is None
+        else finer(t)
+        for t in times
+    )
+    found = [pair and (pair[0] if pair[1] else pair[0] & ~1) for pair in halves_up]
     if above > below:  # faster than a sample a nanosecond
         return [None if s is None or abs(s) > MAX_INTEGER else s for s in found]
     return found
@@ -118,8 +134,20 @@ def volumes(start: int, end: int | None, clock: Clock) -> tuple[int | None, int 
     return max(first, 0), None if after is None else max(after, first + 1)
 
 
-def _members(name: str, values: Sequence[int | None]) -> list[str]:
-    return ["" if value is None else f',"{name}":{value}' for value in values]
+def _rounded(times: list[Nanos | None]) -> Sequence[int | None]:
+    if Decimal in set(map(type, times)):
+        return [None if time is None else round(time) for time in times]
+    return cast("list[int | None]", times)
+
+
+def _members(fields: dict[str, Sequence[int | None]]) -> list[str]:
+    """Each row's fields as JSON members, each after a comma."""
+    known = {name: values for name, values in fields.items() if values.count(None) < len(values)}
+    if known and not any(None in values for values in known.values()):
+        form = "".join(f',"{name}":%d' for name in known)
+        return list(map(form.__mod__, zip(*known.values(), strict=True)))
+    texts = (["" if v is None else f',"{name}":{v}' for v in own] for name, own in fields.items())
+    return list(map("".join, zip(*texts, strict=True)))
 
 
 def spans(columns: Columns, timing: Timing, clock: Clock) -> Spans:
@@ -129,36 +157,39 @@ def spans(columns: Columns, timing: Timing, clock: Clock) -> Spans:
     end_cells = columns.get(end_key, unknown)
     onsets = exact_nanos(onset_cells, timing.onset_unit)
     exact_ends = _ends(onsets, end_cells, timing)
-    starts = [None if time is None else round(time) for time in onsets]
-    ends = [None if time is None else round(time) for time in exact_ends]
-    parts = [_members("startNanos", starts), _members("endingNanos", ends)]
+    starts, ends = _rounded(onsets), _rounded(exact_ends)
+    fields = {"startNanos": starts, "endingNanos": ends}
     residue: dict[str, Column] = {timing.onset: unknown, end_key: unknown}
     if clock.rate or clock.sample_at:
         first = samples(onsets, clock)
         if timing.sample in columns:
             residue[timing.sample] = _other_samples(columns[timing.sample], first)
         after = first if exact_ends == onsets else samples(exact_ends, clock)
-        parts += [_members("startSample", first), _members("endSample", after)]
+        fields |= {"startSample": first, "endSample": after}
     if clock.repetition_nanos or clock.volume_starts:
         pairs = zip(starts, ends, strict=True)
         touched = [(None, None) if a is None else volumes(a, b, clock) for a, b in pairs]
-        parts.append(_members("volumeIndexStart", [pair[0] for pair in touched]))
-        parts.append(_members("volumeIndexEnd", [pair[1] for pair in touched]))
+        fields["volumeIndexStart"] = [pair[0] for pair in touched]
+        fields["volumeIndexEnd"] = [pair[1] for pair in touched]
     if starts != onsets or None in starts:
         rows = zip(onset_cells, onsets, strict=True)
         residue[timing.onset] = [None if type(time) is int else text for text, time in rows]
     if starts != onsets or ends != exact_ends or None in ends:
         cells = zip(end_cells, starts, ends, strict=True)
         residue[end_key] = [None if _returns(*row, timing) else row[0] for row in cells]
-    return Spans(list(map("".join, zip(*parts, strict=True))), residue)
+    return Spans(_members(fields), residue)
 
 
 def _other_samples(cells: Column, starts: Sequence[int | None]) -> Column:
     """The cells of a sample column that the start sample does not give back."""
     return [
-        text if start is None else None if text in (str(start), f"{start}.0") else text or "n/a"
-        for text, start in zip(cells, starts, strict=True)
+        text if own == "None" else None if text == own else _other_sample(text, own)
+        for text, own in zip(cells, map(str, starts), strict=True)
     ]
+
+
+def _other_sample(text: str | None, start: str) -> str | None:
+    return None if text == f"{start}.0" else text or "n/a"
 
 
 def _returns(text: str | None, start: int | None, end: int | None, timing: Timing) -> bool:

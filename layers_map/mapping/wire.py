@@ -19,6 +19,7 @@ LAYER = "pub.layers.annotation.annotationLayer"
 ANNOTATION = "pub.layers.annotation.defs#annotation"
 CHANNEL = "pub.layers.media.defs#signalChannel"
 SENSOR = "pub.layers.media.defs#sensorSpec"
+EMPTY: tuple[Any, ...] = (None, [], {})
 
 
 def camel(name: str) -> str:
@@ -27,7 +28,7 @@ def camel(name: str) -> str:
 
 def compact(**fields: Any) -> Wire:
     """An object of those fields that have a value."""
-    return {name: value for name, value in fields.items() if value not in (None, [], {})}
+    return {name: value for name, value in fields.items() if value or value not in EMPTY}
 
 
 def merge(target: Wire, extra: Wire) -> Wire:

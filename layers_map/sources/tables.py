@@ -98,7 +98,8 @@ def _read(text: str, start: int, delimiter: str, *, literal: bool) -> list[list[
         skipinitialspace=delimiter != "\t",
         strict=True,
     )
-    rows = (row for row in reader if row and (row[0].strip() or "".join(row).strip()))
+    has_spaces = " " in text or not text.isascii()
+    rows = (row for row in reader if "".join(row).strip()) if has_spaces else filter(any, reader)
     columns: list[list[str | None]] = [[name.strip()] for name in next(rows)]
     named = len(columns)
     while batch := list(islice(rows, ROWS_AT_ONCE)):
@@ -108,10 +109,11 @@ def _read(text: str, start: int, delimiter: str, *, literal: bool) -> list[list[
         for at, written in enumerate(zip_longest(*batch, fillvalue="")):
             if at == len(columns):
                 columns.append(["", *[None] * (done - 1)])
-            cells = list(map(str.strip, written))
+            cells = list(map(str.strip, written)) if has_spaces else written
             # In a long table, equal cells share one string.
             known = dict(zip(cells, cells, strict=True)) | UNKNOWN if done > 1 else UNKNOWN
-            columns[at].extend(map(known.get, cells, cells))
+            is_plain = done == 1 and "n/a" not in cells and all(cells)
+            columns[at].extend(cells if is_plain else map(known.get, cells, cells))
         for column in columns:
             column.extend([None] * (done + len(batch) - len(column)))
     while not any(columns[-1]):

@@ -1,0 +1,138 @@
+"""A bundle on disk: its keys, its bytes, and what a damaged one says."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import layers_map
+from tests.datasets import EEG, Saved, contents, make, tsv
+
+CHANNELS = f"{EEG}_channels.tsv"
+FILES = {
+    CHANNELS: tsv("name|type|units", "Cz|EEG|uV", "Pz|EEG|uV"),
+    f"{EEG}_events.tsv": tsv("onset|duration", "1|0"),
+}
+
+
+def saved(folder, files=()):
+    layers_map.import_dataset(make(folder / "source", FILES | dict(files)), folder / "bundle")
+    return Saved(folder / "bundle")
+
+
+def described(**keys):
+    return {"dataset_description.json": {"Name": "Tiny"} | keys}
+
+
+def test_keys_outlast_a_new_version_and_a_dropped_channel(tmp_path):
+    first = saved(tmp_path / "a", described(DatasetDOI="10.1234/x.v1.0.0"))
+    fewer = {CHANNELS: tsv("name|type|units", "Pz|EEG|uV")}
+    second = saved(
+        tmp_path / "b", described(Name="Renamed", DatasetDOI="doi:10.1234/x.v2.0.0") | fewer
+    )
+    assert first.records.keys() == second.records.keys()
+    assert first.signal["channels"][1]["uuid"] == second.signal["channels"][0]["uuid"]
+
+
+def test_two_datasets_share_no_key(tmp_path):
+    assert (
+        saved(tmp_path / "a")
+        .records.keys()
+        .isdisjoint(saved(tmp_path / "b", described(Name="Other")).records)
+    )
+
+
+def test_the_bytes_do_not_depend_on_the_place_or_the_workers(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "86400")
+    files = {
+        path.replace("01", f"{n:02d}"): text for path, text in FILES.items() for n in range(1, 120)
+    }
+    layers_map.import_dataset(make(tmp_path / "a", files), tmp_path / "one", jobs=1)
+    layers_map.import_dataset(make(tmp_path / "données 語", files), tmp_path / "two", jobs=2)
+    assert Saved(tmp_path / "one").text == Saved(tmp_path / "two").text
+    assert Saved(tmp_path / "one").participant()["createdAt"] == "1970-01-02T00:00:00Z"
+
+
+def test_saving_changes_only_the_edited_line_and_keeps_newer_fields(tmp_path):
+    before = saved(tmp_path)
+    file = before.path / "records/sub-01.jsonl"
+    file.write_text(
+        file.read_text().replace('"participantId"', '"fromTheFuture":[1],"participantId"')
+    )
+    before = Saved(before.path)
+    bundle = layers_map.Bundle.open(before.path)
+    bundle.participants.find(subject="01").sex = "male"
+    assert bundle.media.find(task="a").signal.channels
+    bundle.save()
+    after = Saved(before.path)
+    assert len(set(after.text.split("\n")) - set(before.text.split("\n"))) == 1
+    assert after.participant() == before.participant() | {"sex": "male"}
+    assert after.participant()["fromTheFuture"] == [1]
+
+
+def test_split_records_are_one_when_open_and_split_again_when_saved(tmp_path):
+    table = tsv("name|type|units|reference", *(f"E{n}|EEG|uV|E{299 - n}" for n in range(300)))
+    small = {"records": {"max_bytes": 20_000}}
+    bundle = layers_map.read(make(tmp_path / "source", FILES | {CHANNELS: table}), small)
+    channels = bundle.media.find(task="a").signal.channels
+    assert (len(bundle.media), len(channels)) == (1, 300)
+    assert channels[0].reference_channel.local_id == channels[299].uuid
+    channels[299].status = "bad"
+    bundle.save(tmp_path / "bundle")
+    assert len(Saved(tmp_path / "bundle").of(".media")) > 3
+    assert not layers_map.validate(tmp_path / "bundle").failed()
+    layers_map.Bundle.open(tmp_path / "bundle").export("bids", tmp_path / "export")
+    assert contents(tmp_path / "export")[CHANNELS][299] == {
+        "name": "E299",
+        "type": "EEG",
+        "units": "uV",
+        "reference": "E0",
+        "status": "bad",
+    }
+
+
+def test_records_alone_are_a_bundle(tmp_path):
+    path = saved(tmp_path).path
+    shutil.rmtree(path / "private")
+    (path / "manifest.json").unlink()
+    layers_map.Bundle.open(path).export("bids", tmp_path / "export")
+    assert contents(tmp_path / "export") == contents(tmp_path / "source")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:200] + "\n" + text, r"sub-01.jsonl, line \d"),
+        (lambda text: "not JSON\n" + text, "sub-01.jsonl, line 1"),
+        (lambda text: text + text, "also stands in .*line 1"),
+        (lambda text: text.replace(":500000", ":0.5"), r"line \d: signal.samplingFrequencyMilliHz"),
+        (
+            lambda text: text.replace('\\"columns\\":[', '\\"columns\\":7,\\"x\\":['),
+            "feature is damaged",
+        ),
+    ],
+)
+def test_a_damaged_bundle_names_its_file_and_line(tmp_path, damage, message):
+    file = saved(tmp_path).path / "records/sub-01.jsonl"
+    file.write_text(damage(file.read_text()))
+    with pytest.raises(layers_map.InputError, match=message):
+        layers_map.Bundle.open(tmp_path / "bundle").export("bids", tmp_path / "export")
+    assert not (tmp_path / "export").exists()
+
+
+def test_a_newer_format_says_so(tmp_path):
+    (saved(tmp_path).path / "manifest.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(layers_map.InputError, match="newer format 2"):
+        layers_map.Bundle.open(tmp_path / "bundle")
+
+
+def test_a_format_1_bundle_opens_whole(tmp_path):
+    """The folder beside this file is never regenerated: every release must read it as it is."""
+    bundle = layers_map.Bundle.open(Path(__file__).with_name("format1"))
+    assert not bundle.validate().failed()
+    assert bundle.events(bundle.media.find(subject="01", task="a")).num_rows == 2
+    bundle.save(tmp_path / "saved")
+    layers_map.Bundle.open(tmp_path / "saved").export("bids", tmp_path / "export")
+    expected = json.loads(Path(__file__).with_name("format1-source.json").read_bytes())
+    assert contents(tmp_path / "export") == expected
