@@ -96,8 +96,8 @@ def detect(source: Source) -> str:
 
 def is_dandiset(tree: Tree, entry: str) -> bool:
     """A dandiset that is laid out as BIDS is read as BIDS, with DANDI's addresses."""
-    is_listed = hasattr(tree, "assets") or tree.exists(DANDISET)
-    return not entry and is_listed and not tree.exists(DESCRIPTION)
+    is_listed = not entry and (hasattr(tree, "assets") or tree.exists(DANDISET))
+    return is_listed and not tree.exists(DESCRIPTION)
 
 
 def is_archived(source: Source) -> bool:

@@ -81,6 +81,7 @@ def write_bundle(
     tree = copy(opened.tree)
     tree.base_uri = _base_uri(job.settings) or tree.base_uri
     with no_collection_pauses():
+        _ = job.grounder  # checks [groundings], and reads a ROR dump before workers fork
         folder.start(job.folder)
         tally: Tally = read(tree, opened.entry, job)
         _check_named_participants(job.settings, tally.subjects)

@@ -71,7 +71,9 @@ class DandiTree(Overlay):
     def __init__(
         self, clone: Tree, metadata: dict[str, Any], listed: list[Any] | None, *, fetch: bool
     ) -> None:
-        self.metadata, self.is_listed = metadata, listed is not None
+        # A clone's YAML has sorted keys and the API's JSON has not. Both give the same records.
+        self.metadata: dict[str, Any] = json.loads(json.dumps(metadata, sort_keys=True))
+        self.is_listed = listed is not None
         self.assets = dict(_asset(entry, number) for number, entry in enumerate(listed or (), 1))
         absent = {p: own.file for p, own in self.assets.items() if not _holds(clone, p, own)}
         super().__init__(clone, RemoteTree(clone.name, absent, reachable=fetch))
@@ -125,7 +127,7 @@ def _parse_yaml(raw: bytes) -> Any:
 
     class Loader(yaml.SafeLoader):
         def compose_node(self, parent: Any, index: Any) -> Any:
-            if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+            if self.check_event(yaml.AliasEvent):
                 raise InputError("it has a YAML alias, which the archive never writes")
             return super().compose_node(parent, index)
 

@@ -16,8 +16,7 @@ DESCRIPTIONS = (".json", ".tsv", ".yaml", "README", "README.md", "CHANGES", "LIC
 
 def read_archived(read: Read, name: str, tree: Tree, entry: str, job: Job, *, fetch: bool) -> Tally:
     """Read a source of the format `name` that is on a server or belongs to an archive."""
-    is_dandiset = hasattr(tree, "assets") or tree.exists("dandiset.yaml")
-    if name in ("bids", "dandi") and is_dandiset:
+    if name in ("bids", "dandi") and (hasattr(tree, "assets") or tree.exists("dandiset.yaml")):
         return _read_dandiset(read, tree, entry, job, fetch=fetch)
     findings, snapshot = Findings(), None
     if name == "bids":

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from layers_map.archives.files import CONNECTIONS, RemoteFile
+from layers_map.archives.files import CONNECTIONS, RemoteFile, is_inside
 from layers_map.archives.ranges import Blocks, RangeStream, fetch, named, transport
 from layers_map.errors import InputError
 from layers_map.sources.tree import MAX_TEXT_BYTES, Pin, Tree
@@ -129,20 +129,22 @@ class RemoteTree(Tree):
 
 
 class LoneFile(RemoteTree):
-    """One file. Its companions, such as a BrainVision header's data, are looked for on demand."""
+    """One file. Its companions, such as a BXI export's meta.json, are looked for on demand."""
 
     def __init__(self, folder: str, name: str, file: RemoteFile) -> None:
         super().__init__(folder.rpartition("/")[2], {name: file})
         self._folder = folder
-        self._companions: dict[str, RemoteFile | None] = {name: file}
+        self._sought = {name}
 
     def _find(self, path: str) -> RemoteFile | None:
-        if path not in self._companions:
+        if path not in self._sought and is_inside(path):
+            self._sought.add(path)
             url = f"{self._folder}/{path if self._folder.startswith('s3:') else quote(path)}"
-            self._companions[path] = None
             with suppress(InputError):  # some servers say 403 for what they lack
-                self._companions[path] = transport(url).stat(url)
-        return self._companions[path]
+                if file := transport(url).stat(url):
+                    self.files[path] = file
+                    self.__dict__.pop("_folders", None)
+        return self.files.get(path)
 
 
 class Overlay(Tree):

@@ -164,14 +164,14 @@ def stat(url: str) -> RemoteFile | None:
         if is_page and (response.url.path.endswith("/") or "." not in url.rpartition("/")[2]):
             return None
         size = 0 if response.status_code == 416 else _size(response)
-        if (
-            size is None
-            and (size := len(_body(response, MAX_UNRANGED_BYTES))) == MAX_UNRANGED_BYTES
-        ):
-            raise InputError(f"{shown(url)}: the server does not say how large it is")
-        stated = SHA256.search(f"{headers.get('Repr-Digest')} {headers.get('Digest')}")
-        digest = ("sha256", base64.b64decode(stated[1]).hex()) if stated else (None, None)
-        return RemoteFile(url, size, *digest, headers.get("ETag") or headers.get("Last-Modified"))
+        if size is None:
+            size = len(_body(response, MAX_UNRANGED_BYTES))
+            if size == MAX_UNRANGED_BYTES or response.status_code != 200:
+                raise InputError(f"{shown(url)}: the server does not say how large it is")
+        file = RemoteFile(url, size, version=headers.get("ETag") or headers.get("Last-Modified"))
+        if stated := SHA256.search(f"{headers.get('Repr-Digest')} {headers.get('Digest')}"):
+            return file._replace(algorithm="sha256", digest=base64.b64decode(stated[1]).hex())
+        return file
 
     def try_head(response: httpx.Response) -> list[RemoteFile | None]:
         # A signed address is good for GET alone.

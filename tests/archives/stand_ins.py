@@ -1,0 +1,214 @@
+"""A web server on loopback that counts its bytes and fails on request, and data to put on it."""
+
+import base64
+import hashlib
+import json
+import re
+import shutil
+import threading
+from contextlib import suppress
+from datetime import UTC, datetime
+from html import escape
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+import yaml
+
+SNAPSHOT = re.compile(r"/crn/datasets/(ds\d+)/snapshots/([\d.]+)/files/([^/]+)")
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_HEAD(self):
+        self.do_GET()
+
+    def answer(self, status, body=b"", length=None, **headers):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body) if length is None else length))
+        for name, value in headers.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def do_GET(self):
+        site, url = self.server, urlsplit(self.path)
+        path = unquote(url.path)
+        site.requests.append((self.command, self.path, self.headers))
+        faults = next((own for end, own in site.faults.items() if path.endswith(end)), None)
+        fault = faults.pop(0) if faults and self.command in site.failing else None
+        if fault not in (None, "cut"):
+            return self.answer(fault, Retry_After="0")
+        if path in site.documents:
+            document = site.documents[path]
+            return self.answer(200, json.dumps(self.page(document, url)).encode())
+        if match := SNAPSHOT.fullmatch(path):
+            path = f"/{match[1]}-{match[2]}/{match[3].replace(':', '/')}"
+        place = site.root / path.lstrip("/")
+        if place.is_dir() and not path.endswith("/"):
+            return self.answer(301, Location=f"{url.path}/")
+        if place.is_dir():
+            names = ["../", *(own.name + "/" * own.is_dir() for own in place.iterdir())]
+            links = "".join(f'<a href="{quote(n)}">{escape(n)}</a>' for n in names)
+            page = f'<a href="?C=N;O=D">Name</a><a href="/">Top</a>{links}'
+            return self.answer(200, page.encode(), Content_Type="text/html")
+        return self.send_file(place, fault) if place.is_file() else self.answer(404)
+
+    def page(self, document, url):
+        """A list is paged as Django REST framework does it, two items at a time."""
+        if not isinstance(document, list):
+            return document
+        query = parse_qs(url.query)
+        number, wanted = int(query.get("page", [1])[0]), query.get("metadata", ["false"])[0]
+        more = f"{self.server.url}{url.path}?page={number + 1}&metadata={wanted}"
+        items = document[2 * number - 2 : 2 * number]
+        items = [{k: v for k, v in i.items() if k != "metadata" or wanted == "true"} for i in items]
+        return {"next": more if 2 * number < len(document) else None, "results": items}
+
+    def send_file(self, place, fault):
+        site, status = self.server, place.stat()
+        size, headers = status.st_size, {"ETag": f'"{status.st_mtime_ns}"'}
+        if site.digests:
+            digest = base64.b64encode(hashlib.sha256(place.read_bytes()).digest()).decode()
+            headers["Repr_Digest"] = f"sha-256=:{digest}:"
+        start, end, code = 0, size, 200
+        if site.ranges and (
+            asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
+        ):
+            start, end, code = int(asked[1]), min(int(asked[2]) + 1, size), 206
+            if start >= size:
+                return self.answer(416, Content_Range=f"bytes */{size}")
+            headers["Content_Range"] = f"bytes {start}-{end - 1}/{size}"
+        self.answer(code, length=end - start, **headers)
+        if fault == "cut":
+            end, self.close_connection = (start + end) // 2, True
+        with place.open("rb") as file:
+            file.seek(start)
+            while self.command == "GET" and (piece := file.read(min(1 << 16, end - file.tell()))):
+                self.wfile.write(piece)
+                site.sent += len(piece)
+        return None
+
+
+class Site(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(self, root):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.root, self.url = root, f"http://127.0.0.1:{self.server_port}"
+        self.ranges, self.digests, self.failing = True, False, ("GET", "HEAD")
+        self.faults, self.documents, self.requests, self.sent = {}, {}, [], 0
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+
+def records(bundle, *, without=()):
+    """Every public record by its URI, less the named fields."""
+    lines = (line for p in bundle.glob("records/*.jsonl") for line in p.read_bytes().splitlines())
+    return {
+        line["uri"]: {k: v for k, v in line["value"].items() if k not in without}
+        for line in map(json.loads, lines)
+    }
+
+
+def of_type(bundle, name):
+    return [own for own in records(bundle).values() if own["$type"].endswith(f".{name}")]
+
+
+def feature(record, key):
+    return next((e["value"] for e in record["features"]["entries"] if e["key"] == key), None)
+
+
+def media(bundle):
+    """The media that stand for whole files, by path."""
+    found = of_type(bundle, "media")
+    return {feature(own, "source.path"): own for own in found if "parentMediaRef" not in own}
+
+
+def public_text(bundle):
+    return "".join(path.read_text() for path in bundle.glob("records/*"))
+
+
+def codes(imported):
+    return {finding.code for finding in imported.findings}
+
+
+def sha256(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def with_doi(dataset, doi="doi:10.18112/openneuro.ds000999.v1.2.0", **more):
+    path = dataset / "dataset_description.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"DatasetDOI": doi} | more))
+    return dataset
+
+
+def clone_of(dataset, target, annexed=(".eeg", ".vhdr", ".vmrk", ".gz", "_events.tsv")):
+    """As git leaves it: a dangling link for each annexed file."""
+    shutil.copytree(dataset, target)
+    for path in [own for own in target.glob("sub-*/**/*") if own.name.endswith(annexed)]:
+        key = f"SHA256E-s{path.stat().st_size}--{sha256(path)}{path.suffix}"
+        path.unlink()
+        path.symlink_to(f"../../.git/annex/objects/aa/bb/{key}/{key}")
+    return target
+
+
+def write_nwb(path, subject="m1", samples=100, trials=3):
+    """The samples are never written, so a large file is a sparse one. Tables lie beyond them."""
+    import h5py
+    import numpy as np
+    import pynwb
+
+    start = datetime(2020, 5, 6, 7, 8, 9, tzinfo=UTC)
+    file = pynwb.NWBFile("a maze", f"id-{path.name}", start, session_id=f"run-{subject}")
+    file.subject = pynwb.file.Subject(
+        subject_id=subject, species="Mus musculus", age="P3M", sex="F"
+    )
+    data = np.zeros((1, 64), "int16")
+    file.add_acquisition(pynwb.TimeSeries(name="raw", data=data, unit="V", rate=30000.0))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with pynwb.NWBHDF5IO(path, "w") as io:
+        io.write(file)
+    with h5py.File(path, "a") as stored:
+        attributes = dict(stored["acquisition/raw/data"].attrs)
+        del stored["acquisition/raw/data"]
+        data = stored.create_dataset("acquisition/raw/data", (samples, 64), "int16")
+        data.attrs.update(attributes)
+        data[-1] = 1
+    with pynwb.NWBHDF5IO(path, "a") as io:
+        file = io.read()
+        for number in range(trials):
+            file.add_trial(start_time=float(number), stop_time=number + 0.5)
+        io.write(file)
+    return path
+
+
+def asset(site, path, blob, subject=None, age="P3M", **more):
+    """One entry of assets.json, for the file `blob` on the site."""
+    metadata = {
+        "contentUrl": [f"{site.url}/api/assets/{blob}/download/", f"{site.url}/{blob}"],
+        "digest": {"dandi:dandi-etag": "0" * 32 + "-1", "dandi:sha2-256": sha256(site.root / blob)},
+        "encodingFormat": "application/x-nwb" if path.endswith(".nwb") else "video/mp4",
+    }
+    if subject:
+        species = {"identifier": "http://purl.obolibrary.org/obo/NCBITaxon_10090"}
+        person = {"identifier": subject, "species": species, "sex": {"name": "Female"}}
+        metadata["wasAttributedTo"] = [person | {"age": {"value": age}, "schemaKey": "Participant"}]
+        session = {"schemaKey": "Session", "startDate": "2020-05-06T07:08:09+00:00"}
+        metadata["wasGeneratedBy"] = [session | {"identifier": f"run-{subject}"}]
+    return {"path": path, "size": (site.root / blob).stat().st_size, "metadata": metadata | more}
+
+
+def write_dandiset(folder, metadata, assets):
+    (folder / ".dandi").mkdir(parents=True, exist_ok=True)
+    (folder / "dandiset.yaml").write_text(yaml.safe_dump(json.loads(json.dumps(metadata))))
+    (folder / ".dandi/assets.json").write_text(json.dumps(assets))
+    return folder

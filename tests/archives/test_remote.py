@@ -1,0 +1,181 @@
+import io
+import os
+import pickle
+import random
+
+import pytest
+
+import layers_map
+from layers_map import InputError, LayersMapError, import_dataset
+from layers_map.api.formats import open_source
+from tests.archives.stand_ins import codes, media, public_text, records, write_nwb
+
+VHDR = "sub-01/eeg/sub-01_task-oddball_eeg.vhdr"
+
+
+def assert_same(local, remote, out, **options):
+    import_dataset(local, out / "local")
+    done = import_dataset(remote, out / "remote", **options)
+    assert not done.findings.failed()
+    assert records(out / "remote", without=["externalUri"]) == records(out / "local")
+    return media(out / "remote")
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_bids_over_http_gives_the_local_records(site, study, out, ranges):
+    site.digests, site.ranges = True, ranges
+    found = assert_same(study, f"{site.url}/study", out)
+    assert found[VHDR]["externalUri"] == f"{site.url}/study/{VHDR}"
+    fetched = [path for method, path, _ in site.requests if method == "GET"]
+    assert not [path for path in fetched if path.endswith(".eeg")]
+    assert fetched.count("/study/sub-01/eeg/sub-01_task-oddball_events.tsv") == 1
+
+
+def test_bids_on_s3_gives_the_local_records(study, upload, out):
+    found = assert_same(study, upload(study, "lab", "a study", ChecksumAlgorithm="SHA256"), out)
+    assert found[VHDR]["externalUri"] == f"s3://lab/a%20study/{VHDR}"
+
+
+def test_nwb_gives_the_local_records(site, nwb, upload, out):
+    site.digests = True
+    assert_same(nwb, f"{site.url}/one.nwb", out / "web")
+    assert_same(nwb, upload(nwb, "lab", "x/one.nwb", ChecksumAlgorithm="SHA256"), out / "s3")
+
+
+def test_workers_are_handed_a_remote_tree(site, out):
+    site.digests = True
+    for name in ("a b+c", "µ"):
+        write_nwb(site.root / f"files/{name}.nwb")
+    assert_same(site.root / "files", f"{site.url}/files/", out, jobs=2)
+
+
+def test_a_lone_file_finds_its_companions(site, study):
+    tree, entry, _ = open_source(f"{site.url}/study/{VHDR}")
+    assert (
+        tree.size(entry.replace(".vhdr", ".eeg"))
+        == (study / VHDR).with_suffix(".eeg").stat().st_size
+    )
+    assert not tree.exists("none.eeg")
+    assert not tree.exists("../../README")
+    assert len(tree.listdir()[1]) == 2
+
+
+def test_no_digest_is_made_up(nwb, upload, out):
+    done = import_dataset(upload(nwb, "lab", "plain/one.nwb"), out)
+    assert "contentDigest" not in media(out)["one.nwb"]
+    assert media(out)["one.nwb"]["fileSizeBytes"] == nwb.stat().st_size
+    assert "no-digest" in codes(done)
+
+
+@pytest.mark.parametrize("scheme", ["http", "s3"])
+def test_a_gigabyte_of_nwb_moves_under_two_percent(site, out, scheme):
+    big = write_nwb(site.root / "lab/big.nwb", samples=2**23, trials=2000)
+    assert big.stat().st_size > 2**30
+    # To a client, an S3 object is a file at /BUCKET/KEY, so this server can count for both.
+    done = import_dataset(f"{site.url if scheme == 'http' else 's3:/'}/lab/big.nwb", out)
+    print(site.sent, len(site.requests))
+    assert done.counts["events"] == 2000
+    assert site.sent < 0.02 * big.stat().st_size
+
+
+def test_a_large_file_without_ranges_is_not_downloaded(site, out):
+    write_nwb(site.root / "big.nwb", samples=2**23)
+    site.ranges = False
+    with pytest.raises(InputError, match="does not serve byte ranges"):
+        import_dataset(f"{site.url}/big.nwb", out)
+    assert site.sent < 2**26
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("scheme", ["http", "s3"])
+@pytest.mark.parametrize("fault", [503, "cut"])
+def test_a_passing_fault_is_tried_again(site, nwb, out, scheme, fault):
+    (site.root / "lab").symlink_to(".")
+    site.faults, site.failing = {"one.nwb": [fault]}, ["GET"]
+    done = import_dataset(f"{site.url if scheme == 'http' else 's3:/'}/lab/one.nwb", out)
+    assert done.counts["events"] == 3
+    assert site.faults == {"one.nwb": []}
+
+
+@pytest.mark.parametrize("scheme", ["http", "s3"])
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [(404, r"not found \(404"), (403, r"denied \(403"), (503, "Service Unavailable"), ("cut", "")],
+)
+def test_a_lasting_fault_is_one_line(site, nwb, out, monkeypatch, scheme, fault, message):
+    monkeypatch.setenv("LAYERS_MAP_TRIES", "1")
+    (site.root / "lab").symlink_to(".")
+    site.faults, site.failing = {"one.nwb": [fault] * 99}, ["GET"]
+    with pytest.raises(LayersMapError, match=rf"/lab/one\.nwb: .*{message}") as caught:
+        import_dataset(f"{site.url if scheme == 'http' else 's3:/'}/lab/one.nwb", out)
+    print(caught.value)
+    assert "\n" not in str(caught.value)
+    assert "damaged" not in str(caught.value)
+    assert not out.exists()
+
+
+def test_a_missing_source_is_named(site, upload, nwb, out):
+    upload(nwb, "lab", "one.nwb")
+    for source in (f"{site.url}/none", "s3://lab/none", "s3://no-bucket/x", "openneuro:ds000000"):
+        with pytest.raises(InputError, match=r"not found \(404"):
+            import_dataset(source, out)
+
+
+def test_one_refused_file_leaves_the_rest(site, study, out):
+    site.faults = {"sub-01_task-oddball_events.tsv": [403] * 9}
+    done = import_dataset(f"{site.url}/study", out)
+    (error,) = (found for found in done.findings if found.severity == "error")
+    assert "403" in error.message
+    assert done.counts["events"] == 40
+
+
+def test_an_outage_while_reading_a_header_ends_the_import(site, study, out):
+    site.faults, site.failing = {".vhdr": [503] * 99}, ["GET"]
+    with pytest.raises(LayersMapError, match="503"):
+        import_dataset(f"{site.url}/study", out)
+
+
+def test_a_private_bucket_takes_credentials_from_the_environment(nwb, upload, out, monkeypatch):
+    source = upload(nwb, "lab", "closed/one.nwb", acl="private")
+    with pytest.raises(InputError, match="AWS_PROFILE"):
+        import_dataset(source, out)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+    assert import_dataset(source, out).counts["sessions"] == 1
+
+
+def test_secrets_in_an_address_are_sent_and_never_written(site, nwb, study, out):
+    with_user = site.url.replace("://", "://me:hunter2@")
+    import_dataset(f"{with_user}/study/", out / "user")
+    assert all(headers["Authorization"] for _, _, headers in site.requests)
+    assert media(out / "user")[VHDR]["externalUri"] == f"{site.url}/study/{VHDR}"
+    site.faults, site.failing = {"one.nwb": [403]}, ["HEAD"]  # a signature is for one method
+    import_dataset(f"{site.url}/one.nwb?Signature=hunter2", out / "signed")
+    assert site.requests[-1][1].endswith("?Signature=hunter2")
+    assert "externalUri" not in public_text(out / "signed")
+    assert not any(b"hunter2" in path.read_bytes() for path in out.rglob("*.json*"))
+    for source in (f"{with_user}/none?key=hunter2", "s3://me:hunter2/x@lab/one.nwb"):
+        with pytest.raises(InputError) as caught:
+            import_dataset(source, out / "none")
+        assert "hunter2" not in str(caught.value)
+
+
+def test_a_stream_reads_as_the_file_does(site):
+    content = os.urandom(1_000_003)
+    (site.root / "x.bin").write_bytes(content)
+    tree = pickle.loads(pickle.dumps(open_source(f"{site.url}/x.bin").tree))
+    remote, local, chance = tree.open("x.bin"), io.BytesIO(content), random.Random(1)
+    for _ in range(60):
+        at, count = chance.randrange(1_100_000), chance.choice([0, 1, 65_536, 200_001, -1])
+        assert remote.seek(at) == local.seek(at)
+        assert remote.read(count) == local.read(count)
+        assert remote.tell() == local.tell()
+
+
+def test_base_uri_gives_addresses(nwb, study, out):
+    settings = {"dataset": {"base_uri": "https://data.example/x/"}}
+    for source, path in ((nwb, "one.nwb"), (study, VHDR)):
+        layers_map.read(source, settings).save(out / source.name)
+        assert media(out / source.name)[path]["externalUri"] == f"https://data.example/x/{path}"
+    with pytest.raises(InputError, match="published"):
+        layers_map.read(nwb, {"dataset": {"base_uri": "https://data.example/?sig=1"}})
