@@ -11,7 +11,6 @@ from layers_map.bxi.nesting import under
 from layers_map.findings import Findings
 from layers_map.mapping.features import features_of, from_text
 from layers_map.mapping.privacy import FORM, Withheld, restore
-from layers_map.mapping.units import fraction
 from layers_map.mapping.wire import Wire, compact, ref_uuid
 from layers_map.signals.events import Event, LayerIndex, is_gap_layer
 
@@ -90,10 +89,6 @@ class MarkerExport:
         return block | ({"count": len(listed)} if "count" in form else {})
 
     def _markers(self, index: LayerIndex) -> list[Marker]:
-        milli_hz = fraction(self._medium.get("signal", {}).get("samplingFrequencyMilliHz"))
-        rate = fraction(self._features.get(f"{rules.PREFIX}sampleRate")) or (
-            milli_hz and milli_hz / 1000
-        )
         listed = []
         for uri, layer in index.layers(self._uri, self._medium).items():
             if is_gap_layer(layer):
@@ -101,7 +96,7 @@ class MarkerExport:
             is_own = rules.SIDECAR in self._features and layer.get("labelSet") == LABEL_SET
             private = self._store.withheld.of(layer["expression"]) if is_own else []
             withheld = list(filter(_is_column, private))
-            events = list(index.events(uri, self._uri, self._medium, rate))
+            events = list(index.events(uri, self._uri))
             if is_own:
                 used = (whole(event.annotation.get("value")) for event in events)
                 self._legend.reserved.update(code for code in used if code is not None)

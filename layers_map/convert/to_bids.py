@@ -102,7 +102,7 @@ def _on_file_clocks(
         replaced |= layers.keys()
         for layer, head in layers.items():
             if not is_gap_layer(head):
-                events = list(index.events(layer, uri, medium, found[uri].rate))
+                events = list(index.events(layer, uri))
                 copies[uri, layer] = head | {"annotations": clock.annotations(events)}
         if clock.breaks:
             gaps = [clock.gap(at, view.keys.uuid(uri, "gap", str(at))) for at in clock.breaks]
