@@ -10,6 +10,7 @@ from layers_map.api.importing import Config, Imported, import_dataset
 from layers_map.bundle.codes import WITHHELD
 from layers_map.bundle.job import Progress
 from layers_map.bundle.store import Store
+from layers_map.errors import InputError
 from layers_map.findings import Finding, Findings
 from layers_map.settings import Settings
 
@@ -33,6 +34,11 @@ def convert_dataset(
         imported = import_dataset(
             source, bundle, settings=loaded, format=format, jobs=jobs, progress=progress
         )
+        if imported.format == to == "bids":
+            raise InputError(
+                f"{source} is BIDS already, and its data files' headers would go unscreened. "
+                "To copy them as they are: import it, then export with --data."
+            )
         exported = export_store(
             Store(bundle),
             to,

@@ -18,7 +18,7 @@ CONTENT_ABSENT = Code(
     "content-absent",
     "warning",
     "A file is annexed and its content is absent, so what it holds is not mapped",
-    "Run `datalad get` or `git annex get` on it, then import again.",
+    "Run `datalad get` or `git annex get` on it, or import with --fetch.",
 )
 ROUNDED = Code(
     "rounded",

@@ -78,7 +78,7 @@ def _may_have_children() -> bool:
     return not current_process().daemon
 
 
-def _start_worker(work: Any, shared: Any) -> None:
+def start_worker(work: Any, shared: Any) -> None:
     import signal
     from multiprocessing import parent_process
 
@@ -107,7 +107,7 @@ def _in_processes(
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
     from multiprocessing import get_context
 
-    pool = ProcessPoolExecutor(count, get_context(method), _start_worker, (work, shared))
+    pool = ProcessPoolExecutor(count, get_context(method), start_worker, (work, shared))
     try:
         yield from pool.map(_work_on, items, chunksize=min(16, len(items) // (16 * count) + 1))
     except BrokenExecutor:

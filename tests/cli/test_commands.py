@@ -151,7 +151,7 @@ TASKS = {
         "convert",
         f / "source",
         "--to",
-        "bids",
+        "nwb",
         "--overwrite",
         "-o",
         out,

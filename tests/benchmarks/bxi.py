@@ -1,4 +1,4 @@
-"""A 1 GB recording: `python -m tests.bxi.benchmark`. It needs 3 GB of disk and 6 GB of memory."""
+"""A 1 GB recording: `python -m tests.benchmarks.bxi`. It needs 3 GB of disk and 6 GB of memory."""
 
 import os
 import subprocess
@@ -54,7 +54,7 @@ def main():
     with TemporaryDirectory() as scratch:
         folder = Path(scratch, "rec1")
         # A child starts with its parent's peak memory, so the parent stays small until then.
-        call = f"from tests.bxi.benchmark import *; make(Path({str(folder)!r}))"
+        call = f"from tests.benchmarks.bxi import *; make(Path({str(folder)!r}))"
         subprocess.run([sys.executable, "-c", call], check=True)
         command = ["-m", "layers_map", "convert", folder, "--to", "nwb", "-o", f"{scratch}/nwb"]
         child = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL)
