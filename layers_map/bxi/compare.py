@@ -7,6 +7,7 @@ from typing import Any
 
 from layers_map.bxi.names import MARKERS, META, METADATA, SEGMENTS, recording_folders
 from layers_map.errors import InputError
+from layers_map.mapping.differences import differences_between
 from layers_map.sources.documents import parse_json
 from layers_map.sources.tree import LocalTree
 
@@ -24,20 +25,10 @@ def _documents(root: Path) -> dict[str, Any]:
     return found
 
 
-def _changes(before: Any, after: Any, place: str) -> Iterator[str]:
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in before | after:
-            own = f"{place}: {key}" if place else key
-            if key in before and key in after:
-                yield from _changes(before[key], after[key], own)
-            else:
-                yield f"{own} is {'missing' if key in before else 'new'}"
-    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
-        for at, pair in enumerate(zip(before, after, strict=True)):
-            yield from _changes(*pair, f"{place}[{at}]")
-    elif before != after and repr(before) != repr(after):  # NaN equals only its own text
-        yield f"{place} was {before!r:.60} and is {after!r:.60}"
-
-
 def differences(original: Path, exported: Path) -> Iterator[str]:
-    return _changes(_documents(original), _documents(exported), "")
+    before, after = _documents(original), _documents(exported)
+    for path in before | after:
+        if path in before and path in after:
+            yield from differences_between(before[path], after[path], path)
+        else:
+            yield f"{path}: {'missing' if path in before else 'not in the source'}"

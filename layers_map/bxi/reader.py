@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from layers_map.bundle.basics import collection_fields
 from layers_map.bundle.job import Job
 from layers_map.bundle.keys import Keys
 from layers_map.bundle.pins import PATH, pin_files
@@ -28,10 +29,10 @@ from layers_map.mapping.wire import (
     remote_ref,
 )
 from layers_map.schema.lexicon import definition
+from layers_map.signals.samples import NEURAL
 from layers_map.sources.tree import Tree
 
 MIME_TYPES = {"csv": "text/csv"}
-NEURAL = ("eeg", "ieeg", "ecog")
 
 
 class Person(NamedTuple):
@@ -58,13 +59,8 @@ def read(tree: Tree, entry: str, job: Job) -> Tally:
     tally = Tally()
     for own_tally in job.workers.map(_read_person, (job, keys), [*people.values()], "participants"):
         tally.add(own_tally)
-    access = standing(job.settings, None).access or {}
-    tally.collections[keys.collection] = compact(
-        name=clip(job.settings.dataset.id or "BXI Studio recordings", 512),
-        kind="neuro-dataset",
-        access=access.get("mode"),
-        embargoedUntil=access.get("embargoedUntil"),
-    )
+    name = job.settings.dataset.id or "BXI Studio recordings"
+    tally.collections[keys.collection] = collection_fields(job.settings, name)
     return tally
 
 

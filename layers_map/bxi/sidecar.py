@@ -1,30 +1,26 @@
-"""metadata.json, meta.json and the list of segments, to a medium's fields and back."""
+"""metadata.json, meta.json and the list of segments, to a medium's fields."""
 
-from collections.abc import Mapping
-from posixpath import basename, dirname, join
 from typing import Any
 
 from layers_map.bundle import codes as shared_codes
+from layers_map.bundle.basics import is_same_start, typed_start
 from layers_map.bundle.shard import Shard
-from layers_map.bundle.store import Store
 from layers_map.bxi import codes, markers, rules
 from layers_map.bxi.markers import whole
 from layers_map.bxi.names import SEGMENTS
-from layers_map.bxi.nesting import placed, under
+from layers_map.bxi.nesting import placed
 from layers_map.bxi.recording import Data, Recording, defaults
 from layers_map.bxi.timing import MAX_RELATIVE_START, Timing
 from layers_map.mapping import privacy
 from layers_map.mapping.conversions import given
 from layers_map.mapping.features import (
     features_of,
-    from_text,
     prefixed,
     to_text,
-    unprefixed,
     with_features,
 )
 from layers_map.mapping.moments import PRECISION_FEATURE, parse_moment, session_start, started_at
-from layers_map.mapping.privacy import Hidden, restore
+from layers_map.mapping.privacy import Hidden
 from layers_map.mapping.wire import Wire, clip, merge
 from layers_map.signals.samples import channel_in
 
@@ -99,14 +95,11 @@ class SidecarMapper:
                 self._shard.findings.add(shared_codes.UNTYPED, self._path, START)
             return
         del stated[START]
-        moment = moment.in_zone(self._shard.job.settings.dataset.time_zone)
-        typed, marks = started_at(moment, coarsen=self._guarded)
+        typed, marks = typed_start(self._shard, self._path, moment, guarded=self._guarded)
         self.fields["session"] = with_features({START: typed}, marks)
-        if moment.offset is None:
-            self._shard.findings.add(shared_codes.NO_TIME_ZONE, self._path)
         if self._guarded:
             self._withhold([((START,), privacy.DATE, text)])
-        elif text != _start_text(self.fields["session"], None):
+        elif text != start_text(self.fields["session"]):
             self.features[rules.PREFIX + START] = to_text(text)
 
     def _free(self, stated: dict[str, Any]) -> None:
@@ -182,14 +175,14 @@ class SidecarMapper:
         for at, entry in enumerate(entries):
             public, own = self._policy.screen(entry, lambda key, _: key in rules.SEGMENT_KEYS)
             hidden += placed(own, "segments", at)
-            listed.append(_shifted(public, -epoch))
+            listed.append(shifted(public, -epoch))
         hidden += [((EPOCH,), privacy.DATE, epoch)] if epoch else []
         self._shard.withhold(self._medium, self._recording.path(name), placed(hidden, LIST))
         kept = {"segments": listed} if isinstance(document, dict) else listed
         self.features[f"{rules.LISTING}:{name}"] = to_text(kept)
 
 
-def _shifted(entry: dict[str, Any], micros: int) -> dict[str, Any]:
+def shifted(entry: dict[str, Any], micros: int) -> dict[str, Any]:
     times = ((key, whole(entry.get(key))) for key in rules.SEGMENT_TIMES if micros)
     return entry | {key: time + micros for key, time in times if time is not None}
 
@@ -202,7 +195,7 @@ def _channel_type(channel: Wire, modality: str) -> str:
     return MODALITY_TYPES.get(modality, "MISC") if is_voltage else "MISC"
 
 
-def _start_text(session: Wire, earlier: Any) -> str | None:
+def start_text(session: Wire, earlier: Any = None) -> str | None:
     """`startedAt` as the source wrote it, unless the session's was edited."""
     features = features_of(session)
     if (moment := session_start(session, features)) is None:
@@ -211,89 +204,7 @@ def _start_text(session: Wire, earlier: Any) -> str | None:
         if features.get(PRECISION_FEATURE) == "year":
             holds = started_at(known, coarsen=True)[0] == session[START]
         else:
-            holds = (
-                known.wall == moment.wall
-                if known.offset is None
-                else known.instant == moment.instant
-            )
+            holds = is_same_start(known, moment)
         if holds:
             return str(earlier)
     return moment.wall_text(moment.digits) if moment.offset is None else str(session[START])
-
-
-def start_of(session: Wire) -> str | None:
-    return _start_text(session, None)
-
-
-def to_sidecar(store: Store, uri: str, medium: Wire, session: Wire) -> dict[str, Any]:
-    """The metadata of a recording that came from BXI, without its markers."""
-    features = features_of(medium)
-    residue = {
-        k: v for k, v in unprefixed(rules.PREFIX, features).items() if not k.startswith(f"{FREE}.")
-    }
-    residue |= {FREE: free} if (free := unprefixed(rules.FREE_PREFIX, features)) else {}
-    document = restore(residue, store.withheld.of(uri, features[rules.SIDECAR]))
-    if start := _start_text(session, earlier := document.get(START)):
-        document[START] = start
-    elif isinstance(earlier, str) and parse_moment(earlier):
-        del document[START]
-    if "signal" in medium:
-        document = _from_signal(store, uri, medium | {"session": session}, document, features)
-    if listing := to_listing(store, uri, features, basename(features[rules.SIDECAR])):
-        document |= listing
-    return document
-
-
-def _from_signal(
-    store: Store, uri: str, fields: Wire, residue: dict[str, Any], features: Mapping[str, str]
-) -> dict[str, Any]:
-    found = from_text(features.get(rules.FOUND, "{}"))
-    document = rules.METADATA_RULES.backward(fields, residue | found)
-    for key in [key for key, value in found.items() if document.get(key) == value]:
-        document.pop(key)
-        document |= {key: residue[key]} if key in residue else {}
-    # A withheld value has no typed field beside it, so the engine takes it for deleted.
-    withheld = store.withheld.values(uri, features[rules.SIDECAR])
-    document |= {
-        k: v for k, v in withheld.items() if k in rules.METADATA_RULES.keys - document.keys()
-    }
-    if isinstance(free := document.get(FREE, {}), dict):
-        document |= {FREE: free} if (free := rules.FREE_RULES.backward(fields, free)) else {}
-    if channels := _from_channels(store, uri, fields["signal"].get("channels", []), features):
-        document["channels"] = channels
-    return document
-
-
-def _from_channels(
-    store: Store, uri: str, channels: list[Wire], features: Mapping[str, str]
-) -> list[dict[str, Any]]:
-    entries, withheld = [], under(store.withheld.of(uri), "channels")
-    for at, channel in enumerate(channels):
-        residue = unprefixed("", features_of(channel))
-        lacking = residue.pop(rules.DEFAULTS, [])
-        stated = {key: residue.pop(key) for key in lacking if key in residue}
-        entry = {"id": at} | rules.CHANNEL_RULES.backward(channel, residue)
-        plain = {"id": at} | defaults(at)
-        unedited = [key for key in lacking if entry.get(key) == plain.get(key)]
-        entry = stated | {key: value for key, value in entry.items() if key not in unedited}
-        entries.append(restore(entry, under(withheld, channel["uuid"]["value"])))
-    listed = whole(features.get(rules.LISTED))
-    if listed is not None and all(
-        entry == {"id": at} | defaults(at) for at, entry in enumerate(entries) if at >= listed
-    ):
-        return entries[:listed]
-    return entries
-
-
-def to_listing(store: Store, uri: str, features: Mapping[str, str], name: str) -> Any:
-    """The list of segments that the file `name` held, or None."""
-    if (key := f"{rules.LISTING}:{name}") not in features:
-        return None
-    kept, path = from_text(features[key]), join(dirname(features[rules.SIDECAR]), name)
-    holder = restore(
-        kept if isinstance(kept, dict) else {"segments": kept},
-        under(store.withheld.of(uri, path), LIST),
-    )
-    epoch = holder.pop(EPOCH, 0)
-    holder["segments"] = [_shifted(entry, epoch) for entry in holder["segments"]]
-    return holder if isinstance(kept, dict) else holder["segments"]

@@ -14,10 +14,12 @@ from layers_map.bxi.marker_export import MarkerExport
 from layers_map.bxi.names import MARKERS, META, METADATA, SEGMENTS
 from layers_map.bxi.recording import DEFAULT_UNIT
 from layers_map.bxi.samples import open_samples
-from layers_map.bxi.sidecar import start_of, to_listing, to_sidecar
+from layers_map.bxi.sidecar import start_text
+from layers_map.bxi.sidecar_export import to_listing, to_sidecar
 from layers_map.errors import InputError
 from layers_map.mapping.features import features_of
 from layers_map.mapping.moments import PRECISION_FEATURE, session_start
+from layers_map.mapping.naming import claim
 from layers_map.mapping.wire import MEDIA, Wire, compact
 from layers_map.signals.events import LayerIndex
 from layers_map.signals.samples import Samples, columns_named, selected
@@ -134,13 +136,8 @@ class Writer:
     def _new_folder(self, uri: str, features: dict[str, str]) -> str:
         stem = basename(features.get(PATH, key_of(uri))).partition(".")[0]
         name = "_".join(filter(None, (stem, basename(features.get(OBJECT, "")))))
-        folder = name = re.sub(r"[^A-Za-z0-9+_-]+", "_", name)[:120] or "recording"
-        turn = 1
-        while folder.lower() in self._folders:
-            turn += 1
-            folder = f"{name}_{turn}"
-        self._folders.add(folder.lower())
-        return folder
+        plain = re.sub(r"[^A-Za-z0-9+_-]+", "_", name)[:120]
+        return claim(plain or "recording", self._folders)
 
     def _write_recording(
         self, folder: str, document: dict[str, Any], samples: Samples | None, block: Wire | None
@@ -174,6 +171,6 @@ def _start(session: Wire, medium: Wire) -> str | None:
     if moment is None or PRECISION_FEATURE in features:
         return None
     if not offset:
-        return start_of(session)
+        return start_text(session)
     moment = moment._replace(wall=moment.wall + offset, precision=1000)
     return moment.wall_text(moment.digits) if moment.offset is None else moment.to_text()

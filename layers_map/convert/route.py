@@ -14,9 +14,7 @@ from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION, Wire
 from layers_map.signals.mne_export import keeps_its_format
 from layers_map.signals.sample_files import READABLE
-from layers_map.signals.samples import Samples
-
-ELECTRICAL = ("eeg", "ieeg", "ecog")
+from layers_map.signals.samples import NEURAL, Samples
 
 
 def write(store: Store, output: Output, to: str, writer: Callable[..., None]) -> None:
@@ -60,10 +58,10 @@ def _is_convertible(medium: Wire, to: str) -> bool:
         return False
     if (source := origin(medium)) == "bids":
         is_readable = PurePath(features_of(medium).get(PATH, "")).suffix.lower() in READABLE
-        return is_readable or signal["modality"] in ELECTRICAL
+        return is_readable or signal["modality"] in NEURAL
     if source == "signal":
         return bool(signal.get("format") != "snirf")
-    return source == "bxi" or to == "bxi" or "sensors" in signal or signal["modality"] in ELECTRICAL
+    return source == "bxi" or to == "bxi" or "sensors" in signal or signal["modality"] in NEURAL
 
 
 def _what(medium: Wire) -> str:

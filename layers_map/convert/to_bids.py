@@ -11,15 +11,14 @@ from layers_map.convert import codes
 from layers_map.convert.onsets import FileClock
 from layers_map.convert.recordings import place_of, restate, with_channels_of
 from layers_map.mapping.features import prefixed, with_features
+from layers_map.mapping.naming import unused
 from layers_map.mapping.units import NANOS
 from layers_map.mapping.vocabularies import UNIT
 from layers_map.mapping.wire import LAYER, Wire
 from layers_map.signals.brainvision import write_brainvision
 from layers_map.signals.events import LayerIndex, is_gap_layer
 from layers_map.signals.mne_export import write_own_format
-from layers_map.signals.samples import SampleChannel, Samples, selected
-
-HELD = ("eeg", "ieeg", "ecog")
+from layers_map.signals.samples import NEURAL, SampleChannel, Samples, selected
 
 
 def write_bids(
@@ -59,7 +58,7 @@ def _describing(uri: str, medium: Wire, samples: Samples, clock: FileClock, outp
         "recordingDurationNanos": round(samples.count * NANOS / samples.rate),
         "recordingType": "discontinuous" if clock.breaks else "continuous",
     }
-    if signal["modality"] not in HELD and (
+    if signal["modality"] not in NEURAL and (
         signal["modality"] != "custom" or "sensors" not in signal
     ):
         output.findings.add(codes.FILED_AS_EEG, place_of(uri, medium), signal["modality"])
@@ -73,12 +72,7 @@ def _distinct(samples: Samples) -> list[str]:
     """BIDS and MNE want each channel's name once, on one line."""
     names: dict[str, None] = {}
     for channel in samples.channels:
-        name = base = " ".join(channel.name.split()) or "n/a"
-        turn = 1
-        while name in names:
-            turn += 1
-            name = f"{base}-{turn}"
-        names[name] = None
+        names[unused(" ".join(channel.name.split()) or "n/a", names.__contains__, "-")] = None
     return list(names)
 
 

@@ -27,8 +27,7 @@ from layers_map.nwb.document import (
     resolve,
 )
 from layers_map.nwb.hdf5 import Hdf5
-from layers_map.nwb.importer import pin_source
-from layers_map.nwb.names import find_files, is_store
+from layers_map.nwb.names import find_files, is_store, pin_source
 from layers_map.nwb.output import Copy, Stream
 from layers_map.nwb.walker import SCHEMAS, load, read_document
 from layers_map.signals.samples import block_rows

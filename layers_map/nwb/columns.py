@@ -12,6 +12,7 @@ from layers_map.nwb.document import (
     DTYPE,
     TYPE,
     Document,
+    dtype_of,
     escape,
     is_a,
     object_name,
@@ -23,7 +24,7 @@ NAN = float("nan")
 MAX_CELL_LETTERS = 100_000
 ATTRIBUTES = ("description", "colnames", "namespace", "neurodata_type", "object_id")
 NESTED = "nested"  # marks a column whose cells are arrays
-_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+json_cell = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def column_names(document: Document, table: str) -> list[str]:
@@ -40,17 +41,9 @@ def indexes(document: Document, path: str) -> list[str]:
     return found
 
 
-def _dtype(document: Document, path: str) -> Any:
-    first = document[path]
-    while type(first) is list and first:
-        first = first[0]
-    implied = {bool: "bool", int: "int64", float: "float64", dict: "ref", type(None): "ref"}
-    return document.get(path + DTYPE) or implied.get(type(first), "text")
-
-
 def _cells(values: list[Any], dtype: Any) -> Column:
     if values and type(values[0]) is list:
-        return list(map(_json, values))
+        return list(map(json_cell, values))
     if dtype == "text":
         return values
     if dtype == "ref":
@@ -84,7 +77,7 @@ def take(document: Document, table: str, names: Sequence[str]) -> tuple[dict[str
         if type(document.get(path)) is not list:
             continue
         rows, parts = _rows(document, path), [path, *indexes(document, path)]
-        cells = _cells(rows or [], _dtype(document, path))
+        cells = _cells(rows or [], dtype_of(document, path))
         fits = rows is not None and (not columns or len(rows) == row_count(columns))
         is_nested = bool(rows) and type((rows or [0])[0]) is list
         is_small = not is_nested or max(map(len, filter(None, cells))) <= MAX_CELL_LETTERS
@@ -93,7 +86,7 @@ def take(document: Document, table: str, names: Sequence[str]) -> tuple[dict[str
         uneven += not fits
         for part in parts:
             if type(document[part]) is list:
-                dtype, shape = _dtype(document, part), shape_of(document[part]) or []
+                dtype, shape = dtype_of(document, part), shape_of(document[part]) or []
                 form = {"column": dtype} | ({NESTED: True} if is_nested and part == path else {})
                 shape = shape[:1] if type(dtype) is list else shape
                 document[part] = form if is_taken else {"shape": shape, "dtype": dtype}

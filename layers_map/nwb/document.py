@@ -151,3 +151,16 @@ def equal(first: Any, second: Any) -> bool:
     if type(first) is type(second) is list:
         return len(first) == len(second) and all(map(equal, first, second))
     return bool(first != first and second != second)
+
+
+def dtype_of(document: Document, key: str) -> Any:
+    """The stored type of a value: the stated one, or else the one that it implies."""
+    if stated := document.get(key + DTYPE):
+        return stated
+    value = document[key]
+    while type(value) is list and value:
+        if type(value[0]) is int and float in map(type, value):
+            return "float64"
+        value = value[0]
+    kinds = {bool: "bool", int: "int64", float: "float64", dict: "ref", type(None): "ref"}
+    return kinds.get(type(value), "text")

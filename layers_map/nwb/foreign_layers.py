@@ -9,6 +9,7 @@ from layers_map.bundle.store import Store
 from layers_map.findings import Findings
 from layers_map.mapping.events import LABEL_SOURCE
 from layers_map.mapping.features import features_of
+from layers_map.mapping.naming import unused
 from layers_map.mapping.units import to_digits
 from layers_map.mapping.wire import Wire, ref_uuid
 from layers_map.nwb import codes
@@ -25,10 +26,7 @@ RESERVED |= {*tables.ATTRIBUTES, *TIMES, *LISTS, "fields", "parent", "children",
 
 
 def free_path(document: Document, folder: str, name: str) -> str:
-    path, turn = f"{folder}/{object_name(name)}", 1
-    while (found := path if turn == 1 else f"{path}_{turn}") in document:
-        turn += 1
-    return found
+    return unused(f"{folder}/{object_name(name)}", document.__contains__)
 
 
 def short_name(record: Wire, default: str) -> str:

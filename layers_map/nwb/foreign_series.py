@@ -1,6 +1,6 @@
 """Media that did not come from NWB as series and electrodes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,13 +29,12 @@ from layers_map.nwb.electrodes import AXES, FRAME, GAIN, sensor_columns
 from layers_map.nwb.foreign_layers import RESERVED, free_path, short_name
 from layers_map.nwb.output import Stream
 from layers_map.nwb.rules import DEVICE_RULES, RATE, SENSOR_NAME, SI_UNIT
-from layers_map.signals.samples import SampleChannel, Samples
+from layers_map.signals.samples import VOLTS, SampleChannel, Samples, selected
 
 ELECTRODE_TYPES = frozenset(
     {"EEG", "SEEG", "ECOG", "DBS", "REF", "EOG", "HEOG", "VEOG", "ECG", "EMG"}
 )
 ELECTRICAL = frozenset({"eeg", "ieeg", "ecog", "emg", "ecg"})
-VOLTS = {"volt": 1.0, "millivolt": 1e-3, "microvolt": 1e-6}
 # NWB's +x is posterior, +y inferior and +z right: each letter's axis there, and its sign.
 DIRECTIONS = {"P": (0, 1), "A": (0, -1), "I": (1, 1), "S": (1, -1), "R": (2, 1), "L": (2, -1)}
 TEXT_COLUMNS = (SENSOR_NAME, "channel_type", "location", "group_name", "status")
@@ -239,11 +238,11 @@ def _data(
         )
     if samples is None:
         return part | {"data": {"shape": [0, len(own)] if own else [0], "dtype": "float32"}}
-    blocks: Callable[[], Iterator[NDArray[Any]]] = samples.blocks
+    blocks = selected(samples, picked, [channel["name"] for _, channel in own]).blocks
 
     def columns() -> Iterator[NDArray[Any]]:
         for block in blocks():
-            yield block[:, picked] if is_stored else block[:, picked] * np.array(scales) + offsets
+            yield block if is_stored else block * np.array(scales) + offsets
 
     dtype = samples.dtype if is_stored else "float64"
     return part | {"data": Stream((samples.count, len(own)), dtype, columns)}

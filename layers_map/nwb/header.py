@@ -4,8 +4,7 @@ from layers_map.mapping.vocabularies import CHANNEL_TYPE
 from layers_map.nwb.container import opened
 from layers_map.nwb.document import ELECTRODES, Document, follow
 from layers_map.nwb.electrodes import NAME_COLUMNS
-from layers_map.nwb.importer import find_series
-from layers_map.nwb.series import Series
+from layers_map.nwb.series import Series, find_series
 from layers_map.nwb.walker import read_document
 from layers_map.signals.headers.model import Header, HeaderChannel
 from layers_map.sources.tree import Tree

@@ -16,7 +16,6 @@ from layers_map.mapping.rows import Column
 from layers_map.mapping.spans import Clock
 from layers_map.mapping.wire import MEDIA, SESSION, Wire, clip, compact, merge, remote_ref
 from layers_map.nwb import codes, copies, electrodes, events, subject
-from layers_map.nwb.ancestry import kinds
 from layers_map.nwb.container import Container
 from layers_map.nwb.devices import device_info, device_of, is_device
 from layers_map.nwb.document import (
@@ -32,10 +31,9 @@ from layers_map.nwb.document import (
     resolve,
     unescape,
 )
-from layers_map.nwb.names import FileKeys, is_store, participant_uri
-from layers_map.nwb.sampling import sampling_of
+from layers_map.nwb.names import FileKeys, participant_uri, pin_source
 from layers_map.nwb.screening import Screen, is_undefined, renamed
-from layers_map.nwb.series import Series, medium_of, nature
+from layers_map.nwb.series import Series, find_series, medium_of, nature
 from layers_map.nwb.session import session_fields, take_session_part
 from layers_map.nwb.subject import Subject
 from layers_map.nwb.walker import is_series, read_document
@@ -58,22 +56,6 @@ class Table(NamedTuple):
     writer: EventsWriter
     columns: dict[str, Column]
     hidden: list[Hidden]
-
-
-def find_series(container: Container, document: Document) -> list[Series]:
-    found = []
-    for path, value in document.items():
-        if value == {} and is_series(document, path):
-            sampling = sampling_of(container, document, path)
-            rows = electrodes.region(document, path)
-            found.append(Series(path, kinds(document, path), sampling, rows))
-    return found
-
-
-def pin_source(tree: Tree, path: str) -> Wire:
-    """A store is pinned as a whole: its chunks are too many to name."""
-    inside = tree.walk(path, hidden=True) if is_store(tree, path) else [path]
-    return pin_files(tree, path, [name for name in inside if not name.startswith(".git")])[0]
 
 
 class Importer:

@@ -1,9 +1,10 @@
-"""Which files are NWB, and the keys of the records that each gives."""
+"""Which files are NWB, their pins, and the keys of the records that each gives."""
 
 from typing import NamedTuple
 
 from layers_map.bundle.keys import Keys
-from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION
+from layers_map.bundle.pins import pin_files
+from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION, Wire
 from layers_map.sources.tree import Tree
 
 ENDINGS = (".nwb", ".nwb.h5", ".nwb.hdf5")
@@ -83,3 +84,9 @@ class FileKeys(NamedTuple):
 
     def stream(self, inner: str = "") -> str:
         return self.keys.uuid("stream", self.path, inner)
+
+
+def pin_source(tree: Tree, path: str) -> Wire:
+    """A store is pinned as a whole: its chunks are too many to name."""
+    inside = tree.walk(path, hidden=True) if is_store(tree, path) else [path]
+    return pin_files(tree, path, [name for name in inside if not name.startswith(".git")])[0]

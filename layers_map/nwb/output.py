@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from layers_map.errors import InputError
 from layers_map.nwb.document import (
-    DTYPE,
     START,
     TIME_ZERO,
     Document,
+    dtype_of,
     is_a,
     leaf,
     object_of,
@@ -52,15 +52,6 @@ def numpy_dtype(name: Any) -> np.dtype[Any]:
     )
 
 
-def _implied(value: Any) -> str:
-    while type(value) is list and value:
-        if {int, float} == set(map(type, value)):
-            return "float64"
-        value = value[0]
-    kinds = {bool: "bool", int: "int64", float: "float64", dict: "ref", type(None): "ref"}
-    return kinds.get(type(value), "text")
-
-
 class _File:
     def __init__(self, file: h5py.File, document: Document) -> None:
         self.file, self.document = file, document
@@ -96,8 +87,7 @@ class _File:
         return np.array(value, dtype)
 
     def _dtype(self, key: str) -> Any:
-        value, stated = self.document[key], self.document.get(key + DTYPE)
-        return "text" if isinstance(value, str) else stated or _implied(value)
+        return "text" if isinstance(self.document[key], str) else dtype_of(self.document, key)
 
     def put_object(self, key: str, value: Any) -> None:
         name = f"/{unescape(key)}"
@@ -133,9 +123,11 @@ class _File:
         row_bytes = max(1, prod(stream.shape[1:]) * dtype.itemsize)
         chunks = (min(stream.shape[0], max(1, CHUNK_BYTES // row_bytes)), *stream.shape[1:])
         is_large = stream.shape[0] * row_bytes > CHUNK_BYTES and all(stream.shape)
+        # Counts shrink by half. Measured floats are mostly noise: gzip takes long and gains little.
+        is_packed = is_large and dtype.kind != "f"
         packing = {"chunks": chunks, "compression": "gzip", "compression_opts": 1, "shuffle": True}
         dataset = self.file.create_dataset(
-            name, stream.shape, dtype, **(packing if is_large else {})
+            name, stream.shape, dtype, **(packing if is_packed else {})
         )
         done = 0
         for block in stream.blocks():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from layers_map.bundle import codes
+from layers_map.bundle.basics import collection_fields
 from layers_map.bundle.job import Job
 from layers_map.bundle.keys import Keys
 from layers_map.bundle.shard import Shard
@@ -12,7 +13,7 @@ from layers_map.bundle.tally import Tally
 from layers_map.errors import InputError
 from layers_map.mapping.consent import label_of, standing
 from layers_map.mapping.moments import Moment
-from layers_map.mapping.wire import Wire, clip, compact
+from layers_map.mapping.wire import Wire
 from layers_map.nwb.container import opened
 from layers_map.nwb.document import START, SUBJECT, Document, partition
 from layers_map.nwb.importer import Entry, Importer
@@ -86,13 +87,7 @@ def _collection(job: Job, name: str, heads: Sequence[Head]) -> Wire:
         own = standing(job.settings, source_id)
         new = "" if own.withdrawn else label_of(own.participant_id)
         name = renamed(name, label_of(source_id), new)
-    access = standing(job.settings, None).access or {}
-    return compact(
-        name=clip(name[:512], 2048) or "NWB files",
-        kind="neuro-dataset",
-        access=access.get("mode"),
-        embargoedUntil=access.get("embargoedUntil"),
-    )
+    return collection_fields(job.settings, name or "NWB files")
 
 
 def plan(tree: Tree, heads: Sequence[Head], job: Job) -> list[Entry]:

@@ -18,6 +18,7 @@ from layers_map.mapping.features import features_of, with_features
 from layers_map.mapping.units import to_integer, to_number
 from layers_map.mapping.vocabularies import HEMISPHERE, MATERIAL, UNIT
 from layers_map.mapping.wire import ANNOTATION, CHANNEL, MEDIA, SENSOR, SESSION, Wire
+from layers_map.nwb.columns import json_cell
 from layers_map.nwb.document import EPHYS, escape, leaf
 
 RATE = "starting_time@rate"
@@ -52,10 +53,6 @@ def _listed(text: Any) -> list[Any]:
     return items if isinstance(items, list) else []
 
 
-def _compact(items: list[Any]) -> str:
-    return json.dumps(items, ensure_ascii=False, separators=(",", ":"))
-
-
 def _series_references(_key: str, context: Context) -> Conversion:
     uris = context.names.get("series", {})
     paths = {uri: path for path, uri in uris.items()}
@@ -72,7 +69,7 @@ def _series_references(_key: str, context: Context) -> Conversion:
 
     def backward(arguments: list[Wire], _earlier: Any) -> str:
         named = ((features_of(a), paths.get(a["target"].get("recordRef"))) for a in arguments)
-        return _compact(
+        return json_cell(
             [
                 [int(extent.get("idx_start", -1)), int(extent.get("count", -1)), {"ref": path}]
                 for extent, path in named
@@ -90,7 +87,7 @@ SI_UNIT = Conversion(
 TAGS = Conversion(
     "joined by commas",
     lambda text: ", ".join(map(str, _listed(text))) or None,
-    lambda label, _earlier: _compact(label.split(", ")),
+    lambda label, _earlier: json_cell(label.split(", ")),
 )
 
 SESSION_RULES = Rules(

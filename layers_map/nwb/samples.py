@@ -8,19 +8,16 @@ from numpy.typing import NDArray
 
 from layers_map.errors import InputError
 from layers_map.mapping.features import features_of
-from layers_map.mapping.vocabularies import UNIT
 from layers_map.mapping.wire import Wire, ref_uuid
 from layers_map.nwb.assembly import inner_path
 from layers_map.nwb.carrying import locate, rows_of, verify_source
 from layers_map.nwb.container import opened
 from layers_map.nwb.document import Document, follow, is_a, leaf, resolve
 from layers_map.nwb.electrodes import GAIN, ROW
-from layers_map.nwb.foreign_series import VOLTS
 from layers_map.nwb.header import channel_names
-from layers_map.nwb.importer import find_series
-from layers_map.nwb.series import Series
+from layers_map.nwb.series import Series, find_series
 from layers_map.nwb.walker import read_document
-from layers_map.signals.samples import SampleChannel, Samples, block_rows
+from layers_map.signals.samples import SampleChannel, Samples, block_rows, channel_in
 
 
 def _columns(document: Document, series: Series, medium: Wire) -> list[tuple[int, str]]:
@@ -44,9 +41,8 @@ def _scaling(document: Document, series: Series, column: int, name: str) -> Samp
     unit, gains = follow(document, data, "@unit"), follow(document, f"{series.path}/{GAIN}")
     conversion, offset = follow(document, data, "@conversion"), follow(document, data, "@offset")
     scale = (1.0 if conversion is None else conversion) * (gains[column] if gains else 1.0)
-    if volts := VOLTS.get(UNIT.forward(unit)):
-        return SampleChannel(name, "V", scale * volts, (offset or 0.0) * volts)
-    return SampleChannel(name, unit or None, scale, offset or 0.0)
+    own = channel_in(name, unit if isinstance(unit, str) else None)
+    return SampleChannel(name, own.unit, scale * own.scale, (offset or 0.0) * own.scale)
 
 
 def open_samples(source: Path, medium: Wire) -> Samples:

@@ -11,9 +11,9 @@ from layers_map.mapping.units import fraction
 from layers_map.nwb.ancestry import kinds
 from layers_map.nwb.container import Container, ElsewhereError
 from layers_map.nwb.document import Document, follow, resolve, shape_of
+from layers_map.signals.timeline import GAP_STEPS
 
 STAMPS_READ = 1024
-GAP = 1.5  # a step this many times the median is a gap
 
 
 class Sampling(NamedTuple):
@@ -74,7 +74,7 @@ def _from_timestamps(plain: Sampling, head: list[Any], last: Any, count: int) ->
     steps = np.sort(steps[np.isfinite(steps)])
     if not steps.size or (median := steps[(steps.size - 1) // 2]) <= 0:
         return plain._replace(duration=end - first)
-    even = steps[(steps <= GAP * median) & (steps > 0)]
+    even = steps[(steps <= GAP_STEPS * median) & (steps > 0)]
     step = float(even.mean())
     # The steps that were not read may differ from this mean by as much as it is uncertain.
     slack = step / 2 + count * float(even[-1] - even[0]) / even.size

@@ -14,10 +14,12 @@ from layers_map.mapping.units import NANOS
 from layers_map.mapping.wire import Wire, clip, compact, merge, ref_uuid
 from layers_map.nwb import codes
 from layers_map.nwb.ancestry import kinds
+from layers_map.nwb.container import Container
 from layers_map.nwb.document import Document, follow, is_a, leaf, parent, residue_of, shape_of
-from layers_map.nwb.electrodes import GAIN, channel_of
+from layers_map.nwb.electrodes import GAIN, channel_of, region
 from layers_map.nwb.rules import RATE, SERIES_RULES, SIGNAL_RULES, VIDEO_RULES
-from layers_map.nwb.sampling import Sampling
+from layers_map.nwb.sampling import Sampling, sampling_of
+from layers_map.nwb.walker import is_series
 from layers_map.records.formats import MAX_INTEGER
 
 FIRST_STAMP = "source.firstTimestampNanos"
@@ -58,6 +60,16 @@ class Series(NamedTuple):
         if self.is_video or not rate or not 0 < round(rate * 1000) <= MAX_INTEGER:
             return False
         return not (self.sampling.is_estimated and UNSAMPLED.intersection(self.kinds))
+
+
+def find_series(container: Container, document: Document) -> list[Series]:
+    found = []
+    for path, value in document.items():
+        if value == {} and is_series(document, path):
+            sampling = sampling_of(container, document, path)
+            rows = region(document, path)
+            found.append(Series(path, kinds(document, path), sampling, rows))
+    return found
 
 
 def nature(document: Document, series: Series) -> tuple[str, str, str | None]:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from layers_map.bundle import codes as shared_codes
+from layers_map.bundle.basics import is_same_start, typed_start
 from layers_map.bundle.shard import Shard
 from layers_map.mapping import privacy
 from layers_map.mapping.conversions import given
 from layers_map.mapping.features import features_of
-from layers_map.mapping.moments import Moment, parse_moment, session_start, started_at
+from layers_map.mapping.moments import Moment, parse_moment, session_start
 from layers_map.mapping.privacy import Hidden
 from layers_map.mapping.wire import Wire, clip
 from layers_map.nwb import codes
@@ -69,9 +70,7 @@ def session_fields(
     marks: dict[str, str] = {}
     hidden: list[Hidden] = []
     if start:
-        fields["startedAt"], marks = started_at(start, coarsen=guarded)
-        if start.offset is None:
-            shard.findings.add(shared_codes.NO_TIME_ZONE, path)
+        fields["startedAt"], marks = typed_start(shard, path, start, guarded=guarded)
     elif text is not None:
         shard.findings.add(shared_codes.UNTYPED, path, START)
     if text is not None and (guarded or not start):
@@ -104,12 +103,7 @@ def session_part(session: Wire, path: str, withheld: Document) -> Document:
         times = {}
     start, earlier = session_start(session, features), moment_of(part.pop(START, None))
     if start:
-        # A zone from the settings is no edit.
-        holds = earlier is not None and (
-            earlier.wall == start.wall
-            if earlier.offset is None
-            else earlier.instant == start.instant
-        )
+        holds = earlier is not None and is_same_start(earlier, start)
         part[START] = residue[START] if holds else iso_text(start)
         if (shift := features.get(ZERO, "")).lstrip("-").isdecimal():
             zero = start._replace(wall=start.wall + int(shift), precision=1000)

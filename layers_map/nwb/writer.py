@@ -11,6 +11,7 @@ from layers_map.bundle.store import Store
 from layers_map.errors import InputError
 from layers_map.mapping.consent import label_of
 from layers_map.mapping.features import features_of
+from layers_map.mapping.naming import claim
 from layers_map.mapping.wire import LAYER, MEDIA, SESSION, Wire
 from layers_map.nwb import codes, completion
 from layers_map.nwb.assembly import Sitting, assemble
@@ -30,10 +31,8 @@ def write(store: Store, output: Output, samples: SampleSource | None = None) -> 
         raise InputError(f"{store.path}: there is no session or medium to write as NWB")
     taken: set[str] = set()
     for done, sitting in enumerate(found, 1):
-        name = first = _file_name(store, sitting)
-        while name.casefold() in taken:
-            name = f"{first.removesuffix('.nwb')}_{len(taken)}{name.count('_')}.nwb"
-        taken.add(name.casefold())
+        base, ending = os.path.splitext(_file_name(store, sitting))
+        name = claim(base, taken) + ending
         try:
             _write_sitting(store, sitting, name, output, samples)
         except WRONG_KIND as error:  # features are free text, and may be edited to anything

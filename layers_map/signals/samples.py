@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 BLOCK_BYTES = 8 * 2**20
+NEURAL = ("eeg", "ieeg", "ecog")  # the modalities of voltages from the brain
 VOLTS = {"volt": 1.0, "millivolt": 1e-3, "microvolt": 1e-6}
 
 

@@ -86,9 +86,9 @@ def test_an_edit_alone_appears(tmp_path, bundle):
     bundle.sessions[0].started_at = "2020-01-01T00:00:00Z"
     bundle.export("bxi", tmp_path / "out")
     assert sorted(differences(tmp_path / "rec1", tmp_path / "out")) == [
-        "markers.json: defs[0]: name was 'stimulus' and is 'flash'",
-        "metadata.json: channels[1]: label was 'Fp2' and is 'Fpz'",
-        "metadata.json: startedAt was '2024-06-10T06:13:20.000Z' and is '2020-01-01T00:00:00Z'",
+        "markers.json[defs][0][name]: 'stimulus' became 'flash'",
+        "metadata.json[channels][1][label]: 'Fp2' became 'Fpz'",
+        "metadata.json[startedAt]: '2024-06-10T06:13:20.000Z' became '2020-01-01T00:00:00Z'",
     ]
 
 

@@ -1,0 +1,34 @@
+"""What every reader says alike: its dataset's collection, and when a session began."""
+
+from layers_map.bundle import codes
+from layers_map.bundle.shard import Shard
+from layers_map.mapping.consent import standing
+from layers_map.mapping.moments import Moment, started_at
+from layers_map.mapping.wire import Wire, clip, compact
+from layers_map.settings import Settings
+
+
+def collection_fields(settings: Settings, name: str) -> Wire:
+    """For a source that says nothing of itself as a dataset."""
+    access = standing(settings, None).access or {}
+    return compact(
+        name=clip(name[:512], 2048),
+        kind="neuro-dataset",
+        access=access.get("mode"),
+        embargoedUntil=access.get("embargoedUntil"),
+    )
+
+
+def typed_start(
+    shard: Shard, place: str, moment: Moment, *, guarded: bool
+) -> tuple[str, dict[str, str]]:
+    """A session's `startedAt` and its features, in the settings' zone if it states none."""
+    moment = moment.in_zone(shard.job.settings.dataset.time_zone)
+    if moment.offset is None:
+        shard.findings.add(codes.NO_TIME_ZONE, place)
+    return started_at(moment, coarsen=guarded)
+
+
+def is_same_start(stated: Moment, typed: Moment) -> bool:
+    """Whether `startedAt` is still what the source stated. A zone from the settings is no edit."""
+    return stated.wall == typed.wall if stated.offset is None else stated.instant == typed.instant
