@@ -74,3 +74,11 @@ NOT_HELD = Code(
     "BXI cannot hold this, so it is left out or rounded",
     "Keep the bundle or the source beside the export.",
 )
+
+
+NAMED = Code(
+    "bxi-named-after-person",
+    "warning",
+    "A recording's id or folder, which is public, holds the subject's name or identifier",
+    "Unless that is a pseudonym, rename the folder, edit recordingId, and import again.",
+)

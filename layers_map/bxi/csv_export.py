@@ -25,11 +25,11 @@ class CsvExport:
         self._tree, self._path, self._labels = tree, path, list(labels)
         with tree.open(path) as file:
             header = file.readline(MAX_HEADER_BYTES).removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n")
-        self._is_plain = header == ",".join([*labels, TIME]).encode(errors="replace")
+        self.is_plain = header == ",".join([*labels, TIME]).encode(errors="replace")
 
     @property
     def width(self) -> int:
-        return len(self._labels) if self._is_plain else self._saved.shape[1] - 1
+        return len(self._labels) if self.is_plain else self._saved.shape[1] - 1
 
     def times(self) -> Iterator[NDArray[Any]]:
         return (block[:, 0] for block in self._columns([self.width]))
@@ -39,7 +39,7 @@ class CsvExport:
 
     def _columns(self, columns: list[int]) -> Iterator[NDArray[Any]]:
         done = 0
-        if self._is_plain:
+        if self.is_plain:
             try:
                 for block in self._streamed(columns):
                     done += len(block)

@@ -3,6 +3,7 @@
 from math import isfinite
 from typing import Any
 
+from layers_map.bundle.pins import OBJECT
 from layers_map.bundle.store import Store
 from layers_map.bxi import codes, markers, rules
 from layers_map.bxi.marker_layer import LABEL_SET, name_check, to_cell
@@ -96,6 +97,7 @@ class MarkerExport:
             is_own = rules.SIDECAR in self._features and layer.get("labelSet") == LABEL_SET
             private = self._store.withheld.of(layer["expression"]) if is_own else []
             withheld = list(filter(_is_column, private))
+            origin = layer.get("labelSet") or self._table_name(layer)
             events = list(index.events(uri, self._uri))
             if is_own:
                 used = (whole(event.annotation.get("value")) for event in events)
@@ -108,11 +110,16 @@ class MarkerExport:
                     self._findings.add(codes.NOT_HELD, uri, "an event without a time")
                     continue
                 code, payload = (
-                    self._own(event, cells) if is_own else self._other(event, cells, layer)
+                    self._own(event, cells) if is_own else self._other(event, cells, origin)
                 )
                 start, end = (self._micros(t, uri) for t in (event.start, event.end or event.start))
                 listed.append(Marker(code, start, 0 if event.end is None else end - start, payload))
         return listed
+
+    def _table_name(self, layer: Wire) -> str:
+        """For a layer from NWB, whose rows often have no label: `trials`, say."""
+        owner = self._store.get(uri) if (uri := layer["expression"]) in self._store else {}
+        return features_of(owner).get(OBJECT, "").rpartition("/")[2]
 
     def _micros(self, nanos: int, place: str) -> int:
         if nanos % 1000:
@@ -136,11 +143,28 @@ class MarkerExport:
             for key, text in cells.items()
             if key not in known
         }
-        return code, from_text(cells[rules.PAYLOAD]) if rules.PAYLOAD in cells else payload or None
+        payload |= self._further(annotation)
+        if rules.PAYLOAD not in cells:
+            return code, payload or None
+        kept = from_text(cells[rules.PAYLOAD])
+        if not payload:
+            return code, kept
+        return code, (kept if isinstance(kept, dict) else {rules.PAYLOAD: kept}) | payload
 
-    def _other(self, event: Event, cells: dict[str, str], layer: Wire) -> tuple[int, Any]:
+    def _further(self, annotation: Wire) -> dict[str, Any]:
+        """The fields that a marker lacks, for its payload."""
+        span = annotation["anchor"].get("signalSpan", {})
+        names = [self._channels.get(ref_uuid(ref)) for ref in span.get("channels", ())]
+        return compact(
+            text=annotation.get("text"),
+            channels=list(filter(None, names)) or span.get("channelNames"),
+            frequencyBand=span.get("frequencyBand"),
+            confidence=annotation["confidence"] / 1000 if "confidence" in annotation else None,
+        )
+
+    def _other(self, event: Event, cells: dict[str, str], origin: str) -> tuple[int, Any]:
         """Any other annotation. What a marker has no field for goes into its payload."""
-        annotation, origin = event.annotation, layer.get("labelSet")
+        annotation = event.annotation
         described = compact(
             name=annotation.get("label") or annotation.get("value") or origin or "event",
             color=cells.pop("color", None),
@@ -149,19 +173,13 @@ class MarkerExport:
         )
         if cells.get("kind") == described["kind"]:
             del cells["kind"]
-        span = annotation["anchor"].get("signalSpan", {})
-        names = [self._channels.get(ref_uuid(ref)) for ref in span.get("channels", ())]
-        cells |= {key: annotation[key] for key in ("value", "text") if key in annotation}
+        cells |= compact(value=annotation.get("value"))
         payload = {
             key.removeprefix(f"{rules.PAYLOAD}."): _json_value(text)
             for key, text in cells.items()
             if key not in TIME_COLUMNS and not key.startswith("source.")
         }
-        payload |= compact(
-            channels=list(filter(None, names)) or span.get("channelNames"),
-            frequencyBand=span.get("frequencyBand"),
-            confidence=annotation["confidence"] / 1000 if "confidence" in annotation else None,
-        )
+        payload |= self._further(annotation)
         return self._legend.id_for(described, None), payload or None
 
 

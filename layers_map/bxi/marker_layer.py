@@ -11,12 +11,14 @@ from layers_map.bundle.shard import Shard
 from layers_map.bxi import codes, markers, rules
 from layers_map.bxi.markers import Marker, Markers
 from layers_map.bxi.nesting import placed
+from layers_map.bxi.people import SUBJECT_KEYS, telling_texts
 from layers_map.bxi.recording import Recording
 from layers_map.bxi.timing import Timing
 from layers_map.errors import InputError
+from layers_map.mapping.conversions import fold
 from layers_map.mapping.events import Encoder, row_uuid
 from layers_map.mapping.features import prefixed, to_text
-from layers_map.mapping.privacy import Hidden
+from layers_map.mapping.privacy import IDENTIFYING, Hidden
 from layers_map.mapping.rows import Column
 from layers_map.mapping.spans import Clock
 from layers_map.mapping.wire import Wire, compact
@@ -48,6 +50,7 @@ class MarkerMapper:
         self._shard, self._recording, self._medium = shard, recording, medium
         self._guarded, self._policy = guarded, shard.job.policy
         self._name = recording.folder or recording.id
+        self._telling = telling_texts(recording)
 
     def write(self, timing: Timing) -> Marked:
         self._write_gaps(timing)
@@ -138,6 +141,9 @@ class MarkerMapper:
         policy = self._policy
         if policy.is_public_column(key) or policy.is_public_column(f"{rules.PAYLOAD}.{key}"):
             return None
+        text = to_text(value).casefold() if self._telling else ""
+        if fold(key) in SUBJECT_KEYS or any(own in text for own in self._telling):
+            return IDENTIFYING
         inner = policy.screen({key: value}, guarded=self._guarded)[1]
         own = policy.column_reason(key, guarded=self._guarded)
         return own or next((reason for _, reason, _ in inner), None)

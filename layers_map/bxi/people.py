@@ -8,9 +8,12 @@ from typing import Any
 from layers_map.bxi.recording import Recording
 from layers_map.errors import InputError, did_you_mean
 from layers_map.mapping.conversions import fold, given
+from layers_map.mapping.privacy import name_reason
+from layers_map.mapping.wire import objects
 from layers_map.settings import Bxi
 
 SUBJECT_KEYS = ("subjectid", "participantid", "patientid", "subject", "participant")
+SHORTEST_TELLING = 4  # letters: `01` recurs by chance
 LABEL = re.compile(r"(?:sub-)?([A-Za-z0-9+]{1,100})")
 
 
@@ -21,6 +24,17 @@ def subject_of(recording: Recording) -> str | None:
     found: Any = next((values[key] for key in SUBJECT_KEYS if key in values), None)
     found = found.get("id") if isinstance(found, dict) else found
     return str(found) if type(found) is int else given(found)
+
+
+def telling_texts(recording: Recording) -> set[str]:
+    """The names and the identifier in the free metadata, which are withheld wherever they recur."""
+    found = {subject_of(recording)}
+    for holder in objects(recording.metadata.get("metadata")):
+        for key, value in holder.items():
+            pairs = value.items() if isinstance(value, dict) else ()
+            named = [(key, "", value), *((inner, key, item) for inner, item in pairs)]
+            found |= {given(v) for k, up, v in named if "name" in fold(k) and name_reason(k, up)}
+    return {text.casefold() for text in found if text and len(text) >= SHORTEST_TELLING}
 
 
 def _named(name: str) -> str:

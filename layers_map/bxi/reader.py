@@ -10,7 +10,7 @@ from layers_map.bundle.shard import Shard
 from layers_map.bundle.tally import Tally
 from layers_map.bxi import codes, names
 from layers_map.bxi.marker_layer import MarkerMapper
-from layers_map.bxi.people import participants
+from layers_map.bxi.people import participants, telling_texts
 from layers_map.bxi.recording import Data, Recording
 from layers_map.bxi.sidecar import SidecarMapper
 from layers_map.bxi.timing import Timing, measure
@@ -174,6 +174,9 @@ def _note_state(shard: Shard, recording: Recording, data: Data, timing: Timing) 
     is_listed = names.SEGMENTS in recording.names or "segments" in recording.metadata
     if not (recording.is_export or is_listed):
         add(codes.CUT_OFF, recording.path(names.SEGMENTS), f"{names.SEGMENTS} {at_stop}")
+    public = f"{recording.id}/{recording.folder}".casefold()
+    if any(text in public for text in telling_texts(recording)):
+        add(codes.NAMED, sidecar)
     if not timing.rate:
         add(codes.NO_RATE, sidecar)
     elif not shard.job.settings.bxi.modality:

@@ -36,6 +36,7 @@ class Data(NamedTuple):
     blocks: Callable[[], Iterator[Any]] | None = None
     samples: int | None = None  # where there are no times to count
     lead: int = 0  # microseconds of segments that are lost before the first sample
+    is_plain: bool = False  # the files hold samples and their times, and nothing else
 
 
 @dataclass
@@ -136,7 +137,8 @@ class Recording:
             from layers_map.bxi.csv_export import CsvExport
 
             table = CsvExport(self.tree, files[0], [own["label"] for own in self.channels()])
-            return Data(kind, files, table.width, table.times, table.blocks)
+            is_plain = table.is_plain and len(files) == 1
+            return Data(kind, files, table.width, table.times, table.blocks, is_plain=is_plain)
         except InputError as error:
             self.unreadable(name, error)
             return Data(kind, files)
@@ -170,6 +172,7 @@ class Recording:
             partial(segments.times, self.tree, readable),
             partial(segments.blocks, self.tree, readable),
             lead=0 if start is None or own is None else max(0, own - start),
+            is_plain=len(readable) == len(files) and all(own.is_plain for own in readable),
         )
 
 

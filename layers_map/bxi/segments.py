@@ -18,6 +18,7 @@ from layers_map.signals.samples import block_rows
 from layers_map.sources.tree import LocalTree, Tree
 
 TIMES = "timestamps"
+BATCH_COLUMNS = ("batch_time_us", "num_samples")
 VALUES = re.compile(r"channel_\d+_values")
 PAGE_BYTES = 1 << 20  # Parquet's usual page. Decoding takes about four times that, a column.
 MAX_OPEN_PAGE_BYTES = 24 << 20
@@ -29,6 +30,7 @@ class Segment(NamedTuple):
     width: int  # channels
     samples: int
     batches: int
+    is_plain: bool  # it has no further column and no metadata
 
 
 def _value_columns(width: int) -> list[str]:
@@ -68,7 +70,10 @@ def describe(tree: Tree, path: str) -> Segment:
                 raise InputError(f"{path}: it has no column {name} of lists of numbers")
         rows = file.metadata.num_rows
         batches = file.iter_batches(256, columns=[TIMES], use_threads=False)
-        return Segment(path, width, sum(len(_flat(b.column(0))) for b in batches), rows)
+        count = sum(len(_flat(batch.column(0))) for batch in batches)
+        extra = kinds.keys() - {*BATCH_COLUMNS, TIMES, *_value_columns(width)}
+        notes = (file.metadata.metadata or {}).keys() - {b"ARROW:schema"}
+        return Segment(path, width, count, rows, not (extra or notes or file.schema_arrow.metadata))
 
 
 def _flat(lists: Any) -> NDArray[Any]:
@@ -147,5 +152,5 @@ def to_table(values: NDArray[Any], micros: NDArray[Any], batch_size: int) -> Any
     offsets = np.append(starts, len(micros)).astype(np.int32)
     series = [*np.ascontiguousarray(values.T, dtype=np.float64), micros.astype(np.float64)]
     lists = [pa.ListArray.from_arrays(offsets, own) for own in series]
-    names = ["batch_time_us", "num_samples", *_value_columns(values.shape[1]), TIMES]
+    names = [*BATCH_COLUMNS, *_value_columns(values.shape[1]), TIMES]
     return pa.table([micros[starts].astype(np.int64), np.diff(offsets), *lists], names=names)

@@ -12,7 +12,7 @@ from layers_map.bundle.store import Store
 from layers_map.bxi import codes, rules
 from layers_map.bxi.marker_export import MarkerExport
 from layers_map.bxi.names import MARKERS, META, METADATA, SEGMENTS
-from layers_map.bxi.recording import DEFAULT_UNIT
+from layers_map.bxi.recording import DEFAULT_UNIT, Recording
 from layers_map.bxi.samples import open_samples
 from layers_map.bxi.sidecar import start_text
 from layers_map.bxi.sidecar_export import to_listing, to_sidecar
@@ -74,6 +74,7 @@ class Writer:
         features, session = features_of(medium), self._record(medium.get("sessionRef"))
         folder, name = dirname(features[rules.SIDECAR]), basename(features[rules.SIDECAR])
         document = to_sidecar(self._store, uri, medium, session)
+        self._note_unheld(medium.get("signal", {}), features[rules.SIDECAR])
         if samples := self._bring_data(medium, session):
             document.pop("segments", None)
             self._write_recording(folder, document, samples, self._markers(uri, medium))
@@ -94,8 +95,9 @@ class Writer:
         tree, pins = LocalTree(data if data.is_dir() else data.parent), pins_of(medium)
         verify(tree, pins)
         names = [own["name"] for own in medium.get("signal", {}).get("channels", ())]
-        # An EDF header names the subject, and timestamps since 1970 give the day away.
-        tells = any(path.lower().endswith(".edf") for path in pins)
+        # A header, a title or a footer may name the subject, and timestamps give the day away.
+        folder = dirname(features_of(medium)[rules.SIDECAR])
+        tells = bool(pins) and not Recording(tree, folder).data().is_plain
         tells |= features_of(session).get(PRECISION_FEATURE) == "year"
         must_rewrite = tells and not self._store.with_private
         try:
@@ -127,11 +129,15 @@ class Writer:
             metadata=free | rules.FREE_RULES.backward(medium, {}),
             kind="stream",
         )
-        unheld = [what for key, what in UNHELD.items() if key in signal]
-        unheld += ["which channels are bad"] * any(c.get("status") == "bad" for c in channels)
-        for what in unheld:
-            self._output.findings.add(codes.NOT_HELD, folder, what)
+        self._note_unheld(signal, folder)
         self._write_recording(folder, document, samples, self._markers(uri, medium))
+
+    def _note_unheld(self, signal: Wire, place: str) -> None:
+        unheld = [what for key, what in UNHELD.items() if key in signal]
+        if any(own.get("status") == "bad" for own in signal.get("channels", ())):
+            unheld.append("which channels are bad")
+        for what in unheld:
+            self._output.findings.add(codes.NOT_HELD, place, what)
 
     def _new_folder(self, uri: str, features: dict[str, str]) -> str:
         stem = basename(features.get(PATH, key_of(uri))).partition(".")[0]

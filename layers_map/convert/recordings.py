@@ -66,11 +66,16 @@ class Recordings:
             from layers_map.nwb.samples import open_samples as open_series
 
             return open_series(self._source, medium)
+        path = features_of(medium).get(PATH, "")
+        if path.lower().endswith(".nwb"):
+            from layers_map.nwb.samples import series_samples
+
+            return series_samples(self._tree, path, None, {})
         channels = medium.get("signal", {}).get("channels", ())
         units = {own["name"]: unit_text(own) for own in channels}
         if source == "signal":
             return open_file(*locate(medium, self._source), units)
-        return open_file(self._tree, features_of(medium).get(PATH, ""), units)
+        return open_file(self._tree, path, units)
 
     def _aligned(self, samples: Samples, medium: Wire, place: str) -> Samples:
         names = [own["name"] for own in medium.get("signal", {}).get("channels", ())]

@@ -57,7 +57,10 @@ def _is_convertible(medium: Wire, to: str) -> bool:
     if signal is None:
         return False
     if (source := origin(medium)) == "bids":
-        is_readable = PurePath(features_of(medium).get(PATH, "")).suffix.lower() in READABLE
+        is_readable = PurePath(features_of(medium).get(PATH, "")).suffix.lower() in (
+            *READABLE,
+            ".nwb",
+        )
         return is_readable or signal["modality"] in NEURAL
     if source == "signal":
         return bool(signal.get("format") != "snirf")

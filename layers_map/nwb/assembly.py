@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from layers_map.bundle.events import read_events
+from layers_map.bundle.events import to_columns
 from layers_map.bundle.pins import OBJECT, PATH
 from layers_map.bundle.store import Store
 from layers_map.findings import Findings
 from layers_map.mapping.features import features_of
+from layers_map.mapping.privacy import restore_columns
+from layers_map.mapping.rows import Column
 from layers_map.mapping.wire import Wire
-from layers_map.nwb import codes, copies, electrodes, events
+from layers_map.nwb import codes, copies, edits, electrodes, events
 from layers_map.nwb.devices import put_devices
 from layers_map.nwb.document import (
     ELECTRODES,
@@ -23,8 +25,9 @@ from layers_map.nwb.document import (
     partition,
     residue_of,
 )
+from layers_map.nwb.far_times import moved, shift_of
 from layers_map.nwb.screening import restore
-from layers_map.nwb.series import series_part, unwritten_edits
+from layers_map.nwb.series import series_part
 from layers_map.nwb.session import session_part
 from layers_map.nwb.subject import subject_part
 
@@ -77,8 +80,6 @@ def assemble(store: Store, sitting: Sitting, file: str, findings: Findings) -> A
     for uri, path in paths.items():
         medium = sitting.media[uri]
         part = series_part(medium, offsets[uri], rows)
-        for edit in unwritten_edits(medium, offsets[uri]):
-            findings.add(codes.NOT_WRITTEN, f"{name}:/{path}", edit)
         if type(residue_of(medium).get("electrodes")) is list:
             _follow_rows(part, sensors)
         graft(document, path, part)
@@ -97,15 +98,31 @@ def assemble(store: Store, sitting: Sitting, file: str, findings: Findings) -> A
     for path in dict.fromkeys([*own, *uris]):
         if layout := events.layout_of(document, path):
             form = events.event_format(document, path, layout, uris)
-            columns = {}
+            columns, left = dict[str, Column](), set[str]()
             if path in own:
                 withheld = store.withheld.of(sitting.layers[own[path]]["expression"])
-                columns = read_events(store, own[path], form, withheld)
-            for column in events.put_events(document, path, layout, columns):
-                findings.add(codes.NOT_WRITTEN, f"{name}:/{path}", f"the column {column}")
-    for uri in sitting.media.keys() - paths.keys() - {file}:
-        findings.add(codes.NOT_WRITTEN, uri, "a medium that was added to an NWB session")
+                uuids, columns = to_columns(edits.watched(store.annotations(own[path]), left), form)
+                columns = restore_columns(columns, uuids, withheld)
+                columns = moved(columns, layout.timing, shift_of(document))
+            left |= {f"the column {n}" for n in events.put_events(document, path, layout, columns)}
+            for edit in sorted(left):
+                findings.add(codes.NOT_WRITTEN, f"{name}:/{path}", edit)
+    _note_edits(store, sitting, name, findings)
     return Assembled(document, paths, [uri for uri in sitting.layers if uri not in own.values()])
+
+
+def _note_edits(store: Store, sitting: Sitting, name: str, findings: Findings) -> None:
+    session, offsets, file = sitting.session, sitting.offsets(), sitting.file
+    people = [store.get(uri) for uri in session.get("participantRefs", ()) if uri in store]
+    found = edits.added("session", [session]) + edits.added("participant", people)
+    for edit in found + edits.added("device", session.get("devices", ())):
+        findings.add(codes.NOT_WRITTEN, name, edit)
+    for uri, medium in sitting.media.items():
+        if (path := inner_path(medium)) or uri == file:
+            for edit in edits.of_medium(medium, offsets[uri]):
+                findings.add(codes.NOT_WRITTEN, f"{name}:/{path}", edit)
+        else:
+            findings.add(codes.NOT_WRITTEN, uri, "a medium that was added to an NWB session")
 
 
 def _put_electrodes(
@@ -131,7 +148,7 @@ def _follow_rows(document: Document, sensors: Sequence[Wire]) -> None:
 def _put_session(store: Store, sitting: Sitting, name: str, document: Document) -> None:
     hidden = {str(item.at[0]): item for item in store.withheld.of(sitting.uri) if item.at}
     values = {key: item.value for key, item in hidden.items()}
-    parts = partition(session_part(sitting.session, name, values), [SUBJECT])
+    parts = partition(session_part(sitting.session, name, values, shift_of(document)), [SUBJECT])
     graft(document, "", parts[""])
     for uri in sitting.session.get("participantRefs", ())[:1]:
         if uri in store:

@@ -1,5 +1,6 @@
 """With the source at hand: its arrays and schema join the document that the records give."""
 
+import re
 from collections.abc import Iterator
 from math import prod
 from pathlib import Path
@@ -16,12 +17,14 @@ from layers_map.nwb.container import BOILERPLATE, Container
 from layers_map.nwb.document import (
     DTYPE,
     ELECTRODES,
+    SUBJECT,
     TIME_ZERO,
     Document,
     equal,
     graft,
     is_a,
     object_of,
+    parent,
     partition,
     prune,
     resolve,
@@ -32,6 +35,8 @@ from layers_map.nwb.output import Copy, Stream
 from layers_map.nwb.walker import SCHEMAS, load, read_document
 from layers_map.signals.samples import block_rows
 from layers_map.sources.tree import LocalTree
+
+NEEDED_TEXTS = re.compile(r"[/@](?:(?:stimulus_)?description|location|indicator|file_name)\Z")
 
 
 def locate(source: Path, medium: Wire) -> tuple[LocalTree, str]:
@@ -100,6 +105,7 @@ def carry(container: Container, wanted: Document) -> tuple[Document, list[str]]:
         elif is_a(value, "shape"):
             raise InputError(f"the bundle describes /{path}, which the file lacks")
     _pick_channels(container, document, described)
+    _blank_texts(document, described)
     for key, value in whole.items():
         path, _, name = key.partition("@")
         if key.startswith(SCHEMAS):
@@ -108,6 +114,14 @@ def carry(container: Container, wanted: Document) -> tuple[Document, list[str]]:
         elif (name in BOILERPLATE or name == "namespace") and (not path or path in document):
             document.setdefault(key, value[0] if type(value) is list and value else value)
     return document, [key for key in document if object_of(key) == key and key not in whole]
+
+
+def _blank_texts(document: Document, described: Document) -> None:
+    """A text that pynwb cannot do without is empty where it was withheld."""
+    for key in filter(NEEDED_TEXTS.search, described):
+        holder = key.partition("@")[0] if "@" in key else parent(key)
+        if isinstance(described[key], str) and holder in document and holder != SUBJECT:
+            document.setdefault(key, "")
 
 
 def _mend_link(container: Container, document: Document, whole: Document, path: str) -> None:

@@ -71,7 +71,7 @@ UNNAMED_SUBJECT = Code(
 OWN_TIME_ZERO = Code(
     "nwb-own-time-zero",
     "note",
-    "Times count from timestamps_reference_time, which is not the session's start",
+    "Times count from a zero that is not the session's start",
     "Nothing: the session's feature clock.zeroNanos says how far apart the two are.",
 )
 WRITTEN_AS_CORE = Code(

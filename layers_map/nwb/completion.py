@@ -187,5 +187,7 @@ def _fill_attributes(document: Document, path: str, spec: Any) -> None:
                 document[key] = [] if attribute.shape else ""
     for dataset in getattr(spec, "datasets", ()):
         inner = join(path, dataset.name or "")
+        if dataset.name and dataset.required and dataset.dtype == "text" and not dataset.shape:
+            document.setdefault(inner, "")
         if dataset.name and inner in document and not is_a(document[inner], "link"):
             _fill_attributes(document, inner, dataset)

@@ -8,6 +8,7 @@ from layers_map.mapping.features import features_of, with_features
 from layers_map.mapping.wire import Wire
 
 MARK = "source.copy"
+DEVICE_GROUNDINGS = ("manufacturerRef", "productRef")
 
 
 def text_mark(text: str) -> str:
@@ -15,7 +16,7 @@ def text_mark(text: str) -> str:
 
 
 def _checksum(thing: Wire) -> str:
-    own = {k: v for k, v in thing.items() if not k.endswith("Ref")}  # grounding adds those
+    own = {k: v for k, v in thing.items() if k not in DEVICE_GROUNDINGS}
     own["features"] = {key: text for key, text in features_of(thing).items() if key != MARK}
     return text_mark(orjson.dumps(own, option=orjson.OPT_SORT_KEYS).decode())
 

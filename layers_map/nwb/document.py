@@ -31,6 +31,7 @@ DEVICES = "general/devices"
 EPHYS = "general/extracellular_ephys"
 ELECTRODES = f"{EPHYS}/electrodes"
 START = "session_start_time"
+CREATED = "file_create_date"
 TIME_ZERO = "timestamps_reference_time"
 MAX_HOPS = 32
 MARK = re.compile("[@#]")

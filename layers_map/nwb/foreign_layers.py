@@ -16,6 +16,8 @@ from layers_map.nwb import codes
 from layers_map.nwb import columns as tables
 from layers_map.nwb.assembly import Sitting
 from layers_map.nwb.document import TYPE, Document, graft, object_name
+from layers_map.nwb.events import INTERVALS
+from layers_map.nwb.far_times import moved, shift_of
 
 Row = dict[str, str | None]
 TIMES = ("start_time", "stop_time")
@@ -98,4 +100,4 @@ class LayerWriter:
                 dtype = "float64" if key in TIMES else "text"
                 tables.declare(document, path, key, dtype, ragged=key in LISTS)
         columns = {key: [row.get(key) for row in rows] for key in ("id", *keys)}
-        tables.put(document, path, (), columns)
+        tables.put(document, path, (), moved(columns, INTERVALS.timing, shift_of(document)))

@@ -1,7 +1,7 @@
 """An NWB file as the data file of one recording."""
 
 from layers_map.mapping.vocabularies import CHANNEL_TYPE
-from layers_map.nwb.container import opened
+from layers_map.nwb.container import Container, opened
 from layers_map.nwb.document import ELECTRODES, Document, follow
 from layers_map.nwb.electrodes import NAME_COLUMNS
 from layers_map.nwb.series import Series, find_series
@@ -23,19 +23,22 @@ def channel_names(document: Document, series: Series) -> list[str]:
     return named or [str(column) for column in range(min(series.sampling.width or 0, 1 << 17))]
 
 
-def read_header(tree: Tree, path: str) -> Header:
-    """The main ElectricalSeries: the largest that was acquired, or else the largest of all."""
-    with opened(tree, path) as container:
-        document = read_document(container)
-        found = [s for s in find_series(container, document) if "ElectricalSeries" in s.kinds]
+def main_series(container: Container, document: Document) -> Series | None:
+    """The largest ElectricalSeries that was acquired, or else the largest of all."""
 
     def rank(series: Series) -> tuple[bool, bool, int]:
         size = (series.sampling.samples or 0) * (series.sampling.width or 1)
         return series.has_signal, series.path.startswith("acquisition/"), size
 
-    if not found:
-        return Header("nwb")
-    main = max(found, key=rank)
+    found = (s for s in find_series(container, document) if "ElectricalSeries" in s.kinds)
+    return max(found, key=rank, default=None)
+
+
+def read_header(tree: Tree, path: str) -> Header:
+    with opened(tree, path) as container:
+        document = read_document(container)
+        if (main := main_series(container, document)) is None:
+            return Header("nwb")
     sampling, names = main.sampling, channel_names(document, main)
     unit = follow(document, f"{main.path}/data", "@unit")
     types = _column(document, main, "channel_type") or [""] * len(names)

@@ -2,20 +2,20 @@
 
 import posixpath
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from layers_map.bundle.events import EventsWriter
 from layers_map.bundle.pins import MEMBER, OBJECT, PATH, pin_files
 from layers_map.bundle.shard import Shard
-from layers_map.mapping import privacy
-from layers_map.mapping.consent import Standing, label_of
+from layers_map.errors import InputError
+from layers_map.mapping.consent import Standing
 from layers_map.mapping.events import Encoder
 from layers_map.mapping.features import with_features
 from layers_map.mapping.privacy import Hidden
 from layers_map.mapping.rows import Column
 from layers_map.mapping.spans import Clock
 from layers_map.mapping.wire import MEDIA, SESSION, Wire, clip, compact, merge, remote_ref
-from layers_map.nwb import codes, copies, electrodes, events, subject
+from layers_map.nwb import codes, copies, edits, electrodes, events, far_times, subject
 from layers_map.nwb.container import Container
 from layers_map.nwb.devices import device_info, device_of, is_device
 from layers_map.nwb.document import (
@@ -32,14 +32,13 @@ from layers_map.nwb.document import (
     unescape,
 )
 from layers_map.nwb.names import FileKeys, participant_uri, pin_source
-from layers_map.nwb.screening import Screen, is_undefined, renamed
+from layers_map.nwb.renaming import check_names, relabelled
+from layers_map.nwb.screening import Screen
 from layers_map.nwb.series import Series, find_series, medium_of, nature
 from layers_map.nwb.session import session_fields, take_session_part
 from layers_map.nwb.subject import Subject
 from layers_map.nwb.walker import is_series, read_document
 from layers_map.sources.tree import Tree
-
-NAMING_KEYS = ("identifier", "session_description", "general/session_id")
 
 
 class Entry(NamedTuple):
@@ -69,12 +68,12 @@ class Importer:
             who.screen(shard.job.policy) if who else Screen(shard.job.policy, self.guarded, False)
         )
         self.people = [participant_uri(shard.keys, entry.standing.participant_id)] if who else []
-        document = read_document(container)
-        self._rename(document)
+        document = self._relabelled(read_document(container))
         self.series = find_series(container, document)
         self._note_links(document)
         self.sensors = self._take_sensors(document)
         self.tables = dict(self._take_tables(document))
+        self._note_far_times(document)
         halves = partition(document, [SUBJECT] if who else [])
         self.own_subject = halves.get(SUBJECT, {})
         self.document, self.hidden = self.screen.split(halves[""])
@@ -83,17 +82,25 @@ class Importer:
                 self._note_array(document, path)
         self.pins = pin_source(tree, entry.path)
         if entry.path and entry.path != entry.name:
-            self.pins.pop("externalUri", None)  # it holds the label that was replaced
+            self.pins.pop("externalUri", None)  # it holds the label or the date that was replaced
 
-    def _rename(self, document: Document) -> None:
-        who = self.entry.subject
-        if who and who.source_id != who.standing.participant_id:
-            old, new = label_of(who.source_id), label_of(who.standing.participant_id)
-            for key, value in document.items():
-                # A label as short as "1" is the participant's only where it names the session.
-                is_naming = len(old) > 3 or key in NAMING_KEYS
-                if isinstance(value, str) and is_naming and not key.startswith(SUBJECT):
-                    document[key] = renamed(value, old, new)
+    def _relabelled(self, document: Document) -> Document:
+        if (who := self.entry.subject) is None:
+            return document
+        check_names(document, *who.labels)
+        return relabelled(document, *who.labels)
+
+    def _note_far_times(self, document: Document) -> None:
+        times: list[Any] = [series.sampling.start for series in self.series]
+        for table in self.tables.values():
+            times += far_times.onsets(table.columns, table.layout.timing)
+        if shift := far_times.shift_for(times):
+            if self.guarded:
+                raise InputError(
+                    "its times count from a distant zero, such as 1970, and would give away the "
+                    "day that the consent settings withhold. Count them from the session's start"
+                )
+            document[far_times.SHIFT] = shift
 
     def _note_links(self, document: Document) -> None:
         for path, value in document.items():
@@ -129,7 +136,8 @@ class Importer:
 
     def _take_tables(self, document: Document) -> Iterator[tuple[str, Table]]:
         for path in [path for path, value in document.items() if value == {}]:
-            if not is_undefined(path) and (layout := events.layout_of(document, path)):
+            layout = events.layout_of(document, path)
+            if layout and not self.screen.hides(document, path):
                 columns, uneven = events.take_events(document, path, layout)
                 if uneven:
                     self.shard.findings.add(
@@ -152,13 +160,15 @@ class Importer:
         own = take_session_part(parts[""])
         streams = [self._add_file(parts[""])]
         streams += [self._add_series(series, parts[series.path]) for series in self.series]
-        self._add_session(own, streams)
+        shift = far_times.shift_of(document)
+        self._add_session(own, streams, shift)
         for path, table in tables.items():
             form = events.event_format(document, path, table.layout, uris)
             features = self._origin(path) | ({} if path in uris else as_features(parts[path]))
             clock = Clock({"sessionRef": self.keys.session})
             media = [uris[path]] if path in uris else None
-            table.writer.write(table.columns, Encoder(form), clock, features, mediaRefs=media)
+            columns = far_times.moved(table.columns, table.layout.timing, -shift)
+            table.writer.write(columns, Encoder(form), clock, features, mediaRefs=media)
             self.shard.withhold(table.writer.expression, self.name, table.hidden)
 
     def _origin(self, inner: str) -> dict[str, str]:
@@ -179,7 +189,9 @@ class Importer:
             participantRefs=self.people,
             access=self.entry.standing.access,
         )
-        record = with_features(merge(fields, shared), self._origin(inner) | features)
+        record = with_features(
+            merge(fields, shared), self._origin(inner) | edits.mark_of(fields) | features
+        )
         self.shard.add(uri, MEDIA, record)
         return compact(
             uuid={"value": stream},
@@ -213,9 +225,7 @@ class Importer:
         features = marks | self._external_files(part) | as_features(residue)
         stream = self._add_medium(series.path, fields, features)
         if "offsetNanos" in stream:
-            stream["features"] = with_features({}, {copies.MARK: str(stream["offsetNanos"])})[
-                "features"
-            ]
+            stream = with_features(stream, {copies.MARK: str(stream["offsetNanos"])})
         return stream | compact(streamRole=nature(document, series)[2])
 
     def _external_files(self, part: Document) -> dict[str, str]:
@@ -234,7 +244,7 @@ class Importer:
         features = pin_files(self.tree, self.name, found)[1]
         return {key: text for key, text in features.items() if key.startswith(MEMBER)}
 
-    def _add_session(self, part: Document, streams: list[Wire]) -> None:
+    def _add_session(self, part: Document, streams: list[Wire], shift: int) -> None:
         who, standing = self.entry.subject, self.entry.standing
         if who:
             own = subject.differences(who, self.own_subject)
@@ -243,10 +253,12 @@ class Importer:
                     self.shard.findings.add(codes.SUBJECT_DIFFERS, self.name, key)
             public, hidden = subject.screen_part(self.screen, own)
             # Without its withheld value, the file must not take the participant's.
-            public |= {"age": None} if any(h[1] == privacy.OLD_AGE for h in hidden) else {}
+            public |= {"age": None} if "age" in own and "age" not in public else {}
             part |= {join("subject", key): value for key, value in public.items() if key}
             self.hidden += hidden
-        fields, features, hidden = session_fields(self.shard, self.name, part, guarded=self.guarded)
+        fields, features, hidden = session_fields(
+            self.shard, self.name, part, shift, guarded=self.guarded
+        )
         fields |= compact(
             participantRefs=self.people,
             streams=streams,

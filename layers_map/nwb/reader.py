@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from posixpath import splitext
+from typing import Any, NamedTuple
 
 from layers_map.bundle import codes
 from layers_map.bundle.basics import collection_fields
@@ -13,12 +14,13 @@ from layers_map.bundle.tally import Tally
 from layers_map.errors import InputError
 from layers_map.mapping.consent import label_of, standing
 from layers_map.mapping.moments import Moment
+from layers_map.mapping.naming import claim
 from layers_map.mapping.wire import Wire
 from layers_map.nwb.container import opened
-from layers_map.nwb.document import START, SUBJECT, Document, partition
+from layers_map.nwb.document import CREATED, START, SUBJECT, Document, partition
 from layers_map.nwb.importer import Entry, Importer
 from layers_map.nwb.names import find_files, is_store, published_name, stem
-from layers_map.nwb.screening import renamed
+from layers_map.nwb.renaming import relabelled, renamed, undated
 from layers_map.nwb.session import moment_of
 from layers_map.nwb.subject import Subject, add_participant, merged, subject_id
 from layers_map.nwb.walker import read_head
@@ -35,6 +37,7 @@ class Head(NamedTuple):
     start: Moment | None = None
     identifier: str = ""
     problem: str | None = None
+    created: Moment | None = None
 
 
 def _head(tree: Tree, path: str) -> Head:
@@ -44,7 +47,9 @@ def _head(tree: Tree, path: str) -> Head:
     except InputError as error:
         return Head(path, {}, problem=str(error))
     part = partition(document, [SUBJECT])[SUBJECT]
-    return Head(path, part, moment_of(document.get(START)), str(document.get("identifier", "")))
+    start, saves = moment_of(document.get(START)), document.get(CREATED)
+    created = moment_of(saves[0] if type(saves) is list and saves else saves)
+    return Head(path, part, start, str(document.get("identifier", "")), created=created)
 
 
 def read_heads(tree: Tree, paths: Sequence[str], job: Job) -> list[Head]:
@@ -56,12 +61,17 @@ def _earliest_first(head: Head) -> tuple[bool, int, str]:
     return head.start is None, head.start.instant if head.start else 0, head.path
 
 
+def _first_written(head: Head) -> tuple[Any, ...]:
+    written = head.created or head.start
+    return bool(head.problem), not written, written and written.instant, _earliest_first(head)
+
+
 def read(tree: Tree, entry: str, job: Job) -> Tally:
     paths = find_files(tree, entry)
     if not paths:
         raise InputError(f"{tree.name}: there is no NWB file here")
     heads = read_heads(tree, paths, job)
-    first = min(heads, key=lambda head: (bool(head.problem), _earliest_first(head)))
+    first = min(heads, key=_first_written)
     if first.problem:
         raise InputError(first.problem)
     keys = Keys.of(job.settings.dataset.id or _identity(first))
@@ -74,7 +84,7 @@ def read(tree: Tree, entry: str, job: Job) -> Tally:
 
 
 def _identity(first: Head) -> str:
-    """The earliest session names the dataset, since files that are added are mostly later.
+    """The file that was written first names the dataset, so files that are added change no key.
 
     An identifier that someone typed is often copied from a tutorial, so the file's name joins it.
     """
@@ -87,6 +97,8 @@ def _collection(job: Job, name: str, heads: Sequence[Head]) -> Wire:
         own = standing(job.settings, source_id)
         new = "" if own.withdrawn else label_of(own.participant_id)
         name = renamed(name, label_of(source_id), new)
+        name = undated(name) if own.guarded else name
+    name = undated(name) if standing(job.settings, None).guarded else name
     return collection_fields(job.settings, name or "NWB files")
 
 
@@ -105,12 +117,19 @@ def plan(tree: Tree, heads: Sequence[Head], job: Job) -> list[Entry]:
         status = standing(job.settings, source_id)
         if (other := published.setdefault(status.participant_id, source_id)) != source_id:
             raise InputError(f"settings: {other} and {source_id} would have the same name")
-        part = merged([head.subject for head in own])
+        labels = label_of(source_id), label_of(status.participant_id)
+        part = relabelled(merged([head.subject for head in own]), *labels)
         is_named = bool(subject_id(part)) or status.participant_id != source_id
         who = Subject(source_id, status, part, own[0].start, is_named)
         for head in own:
-            name = renamed(names[head.path], label_of(source_id), label_of(status.participant_id))
+            name = renamed(names[head.path], *labels)
             entries[head.path] = Entry(head.path, name, status, who)
+    taken = {splitext(entry.name)[0].casefold() for entry in entries.values()}
+    for head in sorted(heads, key=_first_written):
+        entry = entries[head.path]
+        if entry.standing.guarded and (name := undated(entry.name)) != entry.name:
+            base, dot, endings = name.rpartition(".nwb") if ".nwb" in name else (name, "", "")
+            entries[head.path] = entry._replace(name=claim(base, taken, "-") + dot + endings)
     return list(entries.values())
 
 

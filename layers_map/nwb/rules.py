@@ -15,6 +15,7 @@ from layers_map.mapping.conversions import (
 from layers_map.mapping.engine import Rule, Rules
 from layers_map.mapping.events import labelled
 from layers_map.mapping.features import features_of, with_features
+from layers_map.mapping.grounding.identifiers import UBERON, parsed
 from layers_map.mapping.units import to_integer, to_number
 from layers_map.mapping.vocabularies import HEMISPHERE, MATERIAL, UNIT
 from layers_map.mapping.wire import ANNOTATION, CHANNEL, MEDIA, SENSOR, SESSION, Wire
@@ -84,6 +85,11 @@ OHMS = scaled("Ohm", "mOhm")
 SI_UNIT = Conversion(
     UNIT.name, UNIT.forward, lambda slug, earlier: UNIT.backward(slug, earlier or "volts")
 )
+ANATOMY = Conversion(
+    "UBERON identifier",
+    lambda text: parsed(text, (UBERON,)) if given(text) else None,
+    lambda ref, _earlier: ref["identifier"],
+)
 TAGS = Conversion(
     "joined by commas",
     lambda text: ", ".join(map(str, _listed(text))) or None,
@@ -131,6 +137,7 @@ ELECTRODE_RULES = Rules(
         Conversion(OHMS.name, lambda ohms: OHMS.forward(ohms) or None, OHMS.backward, numeric=True),
     ),
     Rule("group", "group", Conversion("the group's name", _group, _group_path)),
+    Rule("anatomy_id", "anatomy_ref", ANATOMY),
     Rule("material", "material", MATERIAL),
     Rule("hemisphere", "hemisphere", HEMISPHERE),
     Rule(SENSOR_DESCRIPTION, "description"),

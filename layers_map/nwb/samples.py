@@ -14,10 +14,11 @@ from layers_map.nwb.carrying import locate, rows_of, verify_source
 from layers_map.nwb.container import opened
 from layers_map.nwb.document import Document, follow, is_a, leaf, resolve
 from layers_map.nwb.electrodes import GAIN, ROW
-from layers_map.nwb.header import channel_names
+from layers_map.nwb.header import channel_names, main_series
 from layers_map.nwb.series import Series, find_series
 from layers_map.nwb.walker import read_document
 from layers_map.signals.samples import SampleChannel, Samples, block_rows, channel_in
+from layers_map.sources.tree import Tree
 
 
 def _columns(document: Document, series: Series, medium: Wire) -> list[tuple[int, str]]:
@@ -49,13 +50,24 @@ def open_samples(source: Path, medium: Wire) -> Samples:
     """`source` is the file, or the folder that was imported. Timestamps count from the first."""
     tree, path = locate(source, medium)
     verify_source(tree, path, medium)
-    inner = inner_path(medium)
+    return series_samples(tree, path, inner_path(medium), medium)
+
+
+def series_samples(tree: Tree, path: str, inner: str | None, medium: Wire) -> Samples:
+    """Without `inner`, those of the file's main series, as for a recording in BIDS."""
     with opened(tree, path) as container:
         document = read_document(container)
-        series = next((s for s in find_series(container, document) if s.path == inner), None)
-        data = resolve(document, f"{inner}/data")
-        if not (series and data and is_a(document[data], "shape") and series.sampling.rate):
+        if inner is None:
+            series = main_series(container, document)
+        else:
+            series = next((s for s in find_series(container, document) if s.path == inner), None)
+        if series is None:
+            raise InputError(f"it has no {f'series /{inner}' if inner else 'ElectricalSeries'}")
+        inner, data = series.path, resolve(document, f"{series.path}/data")
+        if not (data and is_a(document[data], "shape") and series.sampling.rate):
             raise InputError(f"/{inner} is not a series with samples and a rate in this file")
+        if not str(document[data]["dtype"]).startswith(("int", "uint", "float", "bool")):
+            raise InputError(f"the data of {leaf(inner)} is not numbers")
         if series.sampling.width is None or series.sampling.is_transposed:
             raise InputError(f"the data of {leaf(inner)} is not laid out as time by channels")
         columns = _columns(document, series, medium)

@@ -9,6 +9,7 @@ from typing import Any
 from layers_map.mapping import privacy
 from layers_map.mapping.privacy import Hidden, Policy, Withheld
 from layers_map.nwb.document import (
+    DTYPE,
     START,
     SUBJECT,
     TIME_ZERO,
@@ -19,6 +20,7 @@ from layers_map.nwb.document import (
     object_of,
     parent,
 )
+from layers_map.nwb.renaming import DAY
 
 # What the core schema defines, and so what may be public.
 GENERAL = frozenset(
@@ -38,7 +40,6 @@ PEOPLE = frozenset({"scorer", "annotator", "author", "authors", "surgeon", "perf
 REMARKS = frozenset({"comments", "notes"})
 IDS = ("identifier", "general/session_id")
 FREE_FORM = ("analysis/", "scratch/")
-DAY = re.compile(r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,12 @@ class Screen:
                 hidden.append(((key,), privacy.FORM, names))
         return public, hidden
 
+    def hides(self, document: Document, path: str) -> bool:
+        """Whether a group is withheld whole, on its own or with one that holds it."""
+        while path and not self._reason(document, path, {}):
+            path = parent(path)
+        return bool(path)
+
     def _reason(self, document: Document, key: str, value: Any) -> str | None:
         path, is_attribute, attribute = key.partition("@")
         name = attribute if is_attribute else leaf(path)
@@ -83,7 +90,9 @@ class Screen:
                 return why
         elif reason := self._place_reason(document, key, name, value):
             return reason
-        elif value == {} or (is_a(value, "link") and "file" not in value):
+        elif value == {}:
+            return self._group_reason(document, key, name)
+        elif is_a(value, "link") and "file" not in value:
             return None
         elif name in REMARKS and (self.is_animal or value in ("no comments", "")):
             name = "description"
@@ -93,9 +102,26 @@ class Screen:
         is_text = isinstance(text, str | list)
         hidden = self.policy.screen({name: text if is_text else None}, guarded=self.guarded)[1]
         reason = hidden[0][1] if hidden else None
-        if key in IDS and reason in (None, privacy.DATE):  # as public as startedAt is
-            return privacy.DATE if self.guarded and (reason or DAY.search(str(value))) else None
-        return reason
+        if self.guarded:
+            is_dated = is_text and "version" not in name and DAY.search(str(text))
+            reason = reason or (privacy.DATE if is_dated else None)
+        elif key in IDS and reason == privacy.DATE:  # as public as startedAt is
+            return None
+        return reason or self._fields_reason(document.get(key + DTYPE), value)
+
+    def _fields_reason(self, stated: Any, value: Any) -> str | None:
+        """The fields of a compound value are columns by another name."""
+        dtype = value.get("dtype") if type(value) is dict else stated
+        names = [field[0] for field in dtype] if type(dtype) is list else []
+        reasons = (self.policy.column_reason(n, own_name=True, guarded=self.guarded) for n in names)
+        return next(filter(None, reasons), None)
+
+    def _group_reason(self, document: Document, path: str, name: str) -> str | None:
+        """A table or a series of texts with a name such as `notes`, which is withheld as a key."""
+        if not (f"{path}@colnames" in document or _is_texts(document.get(f"{path}/data"))):
+            return None
+        reason = self.policy.column_reason(name, own_name=True)
+        return reason if reason == privacy.BY_SETTINGS or not self.is_animal else None
 
     def _place_reason(self, document: Document, key: str, name: str, value: Any) -> str | None:
         path = object_of(key)
@@ -107,9 +133,9 @@ class Screen:
             if name in ("description", "genotype") and not self.is_animal:
                 return privacy.IDENTIFYING
             return None if name in SUBJECT_KEYS else privacy.UNDEFINED
-        if parent(key) == "general" and is_undefined(path):
+        if parent(key) == "general" and _is_undefined(path):
             return privacy.UNDEFINED
-        if key.startswith(FREE_FORM) and type(value) is not dict:
+        if key.startswith(FREE_FORM) and (type(value) is not dict or _is_texts(value)):
             holders = (path, parent(path))
             is_typed = any(
                 f"{own}/data" in document or f"{own}@colnames" in document for own in holders
@@ -118,7 +144,13 @@ class Screen:
         return None
 
 
-def is_undefined(path: str) -> bool:
+def _is_texts(value: Any) -> bool:
+    if type(value) is dict:
+        return "text" in (value.get("dtype"), value.get("column"))
+    return type(value) is list and all(type(item) is str for item in value[:1])
+
+
+def _is_undefined(path: str) -> bool:
     """Whether a path is in a part of /general that the core schema does not define."""
     return path.startswith("general/") and path.split("/")[1] not in GENERAL
 
@@ -141,8 +173,3 @@ def restore(document: Document, withheld: Iterable[Withheld]) -> None:
             leaf(key) == "external_file" and known == file_names(item.value)
         ):
             document[key] = item.value
-
-
-def renamed(text: str, old: str, new: str) -> str:
-    """A text with a participant's new label wherever the old one stands as a word."""
-    return re.sub(rf"(?<![^\W_]){re.escape(old)}(?![^\W_])", lambda _: new, text)

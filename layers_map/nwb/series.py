@@ -1,7 +1,7 @@
 """A TimeSeries to a medium, and back."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -16,13 +16,14 @@ from layers_map.nwb import codes
 from layers_map.nwb.ancestry import kinds
 from layers_map.nwb.container import Container
 from layers_map.nwb.document import Document, follow, is_a, leaf, parent, residue_of, shape_of
+from layers_map.nwb.edits import FIRST_STAMP
 from layers_map.nwb.electrodes import GAIN, channel_of, region
+from layers_map.nwb.far_times import shift_of
 from layers_map.nwb.rules import RATE, SERIES_RULES, SIGNAL_RULES, VIDEO_RULES
 from layers_map.nwb.sampling import Sampling, sampling_of
 from layers_map.nwb.walker import is_series
 from layers_map.records.formats import MAX_INTEGER
 
-FIRST_STAMP = "source.firstTimestampNanos"
 MAX_PLAIN_CHANNELS = 512  # columns that have only a number are listed up to here
 UNSAMPLED = frozenset({"AnnotationSeries", "IntervalSeries", "SpikeEventSeries"})  # irregular
 # By the type of a series or of its holder: the modality, channel type and stream role.
@@ -170,7 +171,10 @@ def medium_of(
     duration = _whole(sampling.duration, NANOS)
     derived = _video(series, part) if series.is_video else _tracking(document, series)
     derived |= compact(title=clip(leaf(series.path), 1024), durationNanos=duration)
-    if "sync" not in fields and (offset := _whole(sampling.start, NANOS)) is not None:
+    if (shift := shift_of(document)) and fields.pop("sync", None):
+        residue["starting_time"] = part["starting_time"]
+    start = None if sampling.start is None else sampling.start - shift
+    if "sync" not in fields and (offset := _whole(start, NANOS)) is not None:
         derived["sync"], marks[FIRST_STAMP] = {"offsetNanos": offset}, str(offset)
     if series.has_signal:
         names = [c["sensor"]["localId"]["value"] if "sensor" in c else c["name"] for c in channels]
@@ -209,9 +213,12 @@ def series_part(medium: Wire, offset: int | None, rows: Mapping[str, int]) -> Do
     part = _rules("video" in medium, "signal" in medium).backward(fields, residue)
     if not channels and "data@unit" in residue:
         part["data@unit"] = residue["data@unit"]
-    if FIRST_STAMP in features or is_a(residue.get("starting_time"), "link"):
-        part = {key: value for key, value in part.items() if key not in ("starting_time", RATE)}
-        part |= {key: residue[key] for key in ("starting_time", RATE) if key in residue}
+    is_untimed = offset is None and (ESTIMATED in features or "starting_time" in residue)
+    if FIRST_STAMP in features or is_untimed or is_a(residue.get("starting_time"), "link"):
+        is_stamped = ESTIMATED in features or type(residue.get("starting_time", {})) is dict
+        own = ("starting_time", RATE) if is_stamped else ("starting_time",)
+        part = {key: value for key, value in part.items() if key not in own}
+        part |= {key: residue[key] for key in own if key in residue}
     elif RATE in part:
         part.setdefault("starting_time", 0.0)
     if is_a(part.get("electrodes"), "column"):
@@ -220,14 +227,3 @@ def series_part(medium: Wire, offset: int | None, rows: Mapping[str, int]) -> Do
     if is_a(part.get(GAIN), "column"):
         part[GAIN] = [from_text(features_of(channel).get(GAIN, "1.0")) for channel in channels]
     return part
-
-
-def unwritten_edits(medium: Wire, offset: int | None) -> Iterator[str]:
-    """The edits of a medium that its series cannot take."""
-    channels = medium.get("signal", {}).get("channels", [])
-    if features_of(medium).get(FIRST_STAMP, str(offset)) != str(offset):
-        yield "a new offset of a series with timestamps"
-    if len({channel.get("unit") for channel in channels}) > 1:
-        yield "a unit other than that of the series' first channel"
-    if any("status" in channel and "sensor" not in channel for channel in channels):
-        yield "the status of a channel that has no electrode"

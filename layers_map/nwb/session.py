@@ -10,6 +10,7 @@ from layers_map.mapping.conversions import given
 from layers_map.mapping.features import features_of
 from layers_map.mapping.moments import Moment, parse_moment, session_start
 from layers_map.mapping.privacy import Hidden
+from layers_map.mapping.units import NANOS
 from layers_map.mapping.wire import Wire, clip
 from layers_map.nwb import codes
 from layers_map.nwb.document import (
@@ -56,9 +57,12 @@ def _default_id(residue: Document, path: str) -> str:
 
 
 def session_fields(
-    shard: Shard, path: str, part: Document, *, guarded: bool
+    shard: Shard, path: str, part: Document, moved: int, *, guarded: bool
 ) -> tuple[Wire, dict[str, str], list[Hidden]]:
-    """A session's fields and features, and the times that are withheld."""
+    """A session's fields and features, and the times that are withheld.
+
+    `moved` is the seconds from the file's time zero to that of the records.
+    """
     fields, residue = SESSION_RULES.forward(part)
     default = _default_id(residue, path)
     if fields.get("sessionId") == default:  # noted, to tell it from a file that has none
@@ -79,7 +83,7 @@ def session_fields(
         residue[START] = text
     if start and zero and None in (start.offset, zero.offset):
         start, zero = start._replace(offset=None), zero._replace(offset=None)
-    shift = zero.instant - start.instant if start and zero else 0
+    shift = (zero.instant - start.instant if start and zero else 0) + moved * NANOS
     fields["clock"] = "custom" if shift else "session-start"
     if shift:
         shard.findings.add(codes.OWN_TIME_ZERO, path)
@@ -91,7 +95,7 @@ def session_fields(
     return fields, marks | as_features(residue), hidden
 
 
-def session_part(session: Wire, path: str, withheld: Document) -> Document:
+def session_part(session: Wire, path: str, withheld: Document, moved: int) -> Document:
     """The keys that a session gives, by their full paths. Takes the times out of `withheld`."""
     residue, features = residue_of(session), features_of(session)
     part = SESSION_RULES.backward(session, residue)
@@ -106,7 +110,7 @@ def session_part(session: Wire, path: str, withheld: Document) -> Document:
         holds = earlier is not None and is_same_start(earlier, start)
         part[START] = residue[START] if holds else iso_text(start)
         if (shift := features.get(ZERO, "")).lstrip("-").isdecimal():
-            zero = start._replace(wall=start.wall + int(shift), precision=1000)
-            part[TIME_ZERO] = iso_text(zero)
+            zero = start._replace(wall=start.wall + int(shift) - moved * NANOS, precision=1000)
+            part[TIME_ZERO] = part[START] if zero.wall == start.wall else iso_text(zero)
     part |= times
     return {k if object_of(k) in ROOT_KEYS else f"general/{k}": v for k, v in part.items()}

@@ -8,12 +8,12 @@ from layers_map.bundle import codes as shared_codes
 from layers_map.bundle.shard import Shard
 from layers_map.bundle.store import Store
 from layers_map.mapping import privacy
-from layers_map.mapping.consent import Standing
+from layers_map.mapping.consent import Standing, label_of
 from layers_map.mapping.conversions import given
 from layers_map.mapping.features import features_of, with_features
 from layers_map.mapping.moments import Moment, parse_moment
 from layers_map.mapping.privacy import Hidden, Policy
-from layers_map.mapping.subjects import HUMAN, capped_age
+from layers_map.mapping.subjects import capped_age
 from layers_map.mapping.wire import PARTICIPANT, compact
 from layers_map.nwb import codes
 from layers_map.nwb.document import (
@@ -27,7 +27,13 @@ from layers_map.nwb.document import (
 )
 from layers_map.nwb.names import participant_uri
 from layers_map.nwb.screening import Screen
-from layers_map.nwb.subject_rules import SUBJECT_RULES, reveals_old_age, taxon_ref
+from layers_map.nwb.subject_rules import (
+    SUBJECT_RULES,
+    names_an_animal,
+    reveals_birthday,
+    reveals_old_age,
+    taxon_ref,
+)
 
 AGE_SOURCE = "source.age"
 ID_SOURCE = "source.participantId"
@@ -45,9 +51,12 @@ class Subject(NamedTuple):
 
     @property
     def is_animal(self) -> bool:
-        species = SUBJECT_RULES.forward({"species": self.part.get("species")}).fields.get("species")
-        word = str(self.part.get("species")).lower()
-        return species not in (None, HUMAN) and not any(w in word for w in ("homo", "human"))
+        return names_an_animal(self.part.get("species"))
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        """The source's, and the published one."""
+        return label_of(self.source_id), label_of(self.standing.participant_id)
 
     def screen(self, policy: Policy) -> Screen:
         return Screen(policy, self.standing.guarded, self.is_animal)
@@ -75,8 +84,9 @@ def screen_part(screen: Screen, part: Document) -> tuple[Document, list[Hidden]]
     public, hidden = screen.split({join(SUBJECT, key): value for key, value in part.items()})
     age = public.get(f"{SUBJECT}/age")
     is_public = screen.is_animal or screen.policy.is_public_key("age")
-    if age is not None and not is_public and reveals_old_age(age):
-        hidden.append(((f"{SUBJECT}/age",), privacy.OLD_AGE, public.pop(f"{SUBJECT}/age")))
+    if age is not None and not is_public and (reveals_old_age(age) or reveals_birthday(age)):
+        reason = privacy.OLD_AGE if reveals_old_age(age) else privacy.IDENTIFYING
+        hidden.append(((f"{SUBJECT}/age",), reason, public.pop(f"{SUBJECT}/age")))
     return {key[len(SUBJECT) :].lstrip("/"): value for key, value in public.items()}, hidden
 
 
@@ -95,7 +105,8 @@ def add_participant(shard: Shard, subject: Subject, path: str) -> str:
     standing, part = subject.standing, subject.part
     uri = participant_uri(shard.keys, standing.participant_id)
     public, hidden = screen_part(subject.screen(shard.job.policy), part)
-    old = {"age": part["age"]} if any(item[1] == privacy.OLD_AGE for item in hidden) else {}
+    is_barred = shard.job.policy.column_reason("age") is not None
+    old = {"age": part["age"]} if "age" in part and not ("age" in public or is_barred) else {}
     named = {"subject_id": standing.participant_id}
     fields, residue = SUBJECT_RULES.forward(public | old | named)
     residue = {key: value for key, value in residue.items() if key not in old}

@@ -7,6 +7,7 @@ from typing import Any
 from layers_map.mapping import subjects
 from layers_map.mapping.conversions import NAME, Conversion, fold, given, slugs
 from layers_map.mapping.engine import Rule, Rules
+from layers_map.mapping.grounding.identifiers import NCBI
 from layers_map.mapping.grounding.tables import TAXA
 from layers_map.mapping.subjects import AGE_CAP_MONTHS, MONTHS_IN, age_unit, capped_age
 from layers_map.mapping.units import to_digits
@@ -26,9 +27,15 @@ GRAMS = {
     **dict.fromkeys(("lb", "pound"), Fraction("453.59237")),
     **dict.fromkeys(("oz", "ounce"), Fraction("28.349523125")),
 }
-TAXON = re.compile(r"(?:NCBITaxon[_:]|NCBI:txid|wwwtax\.cgi\?(?:\S*&)?id=)(\d{1,10})\b", re.I)
+TAXON = re.compile(rf"(?:{NCBI.prefix})(\d{{1,10}})\b", re.IGNORECASE)
 TAXON_SLUGS = {taxon: slug for slug, taxon in TAXA.items()}
 RRID = re.compile(r"RRID: ?([A-Za-z][\w-]*[_:][\w:-]*\w)")
+IN_DAYS = re.compile(r"\d *d", re.IGNORECASE)
+ANIMAL = re.compile(
+    r"\A[a-z]+\.?[ _][a-z]+(?:a|ae|i|o|[aeinu]s|um|er|ur|ax|or)\b"
+    r"|\b(?:mouse|mice|rats?|monkey|macaque|marmoset|ferret|fly|worm|\w*fish)\b"
+)
+NO_ANIMAL = re.compile(r"homo|human|sapien|patient|person|subject|participant|volunteer|\bnot?\b")
 SEX_LETTERS = {"female": "F", "male": "M", "other": "O", "intersex": "O"}
 
 
@@ -65,6 +72,14 @@ def reveals_old_age(value: Any) -> bool:
     return False
 
 
+def reveals_birthday(value: Any) -> bool:
+    """An age in days gives the date of birth, beside the session's. Under three years it is kept,
+    since it is then more often that of an animal whose species is not stated.
+    """
+    parts = filter(IN_DAYS.search, str(value).split("/"))
+    return any((months_in(text) or 0) >= 36 for text in parts)
+
+
 def _grams(value: Any) -> int | None:
     """A bare number is no weight: the schema says kilograms, and mice are weighed in grams."""
     match = MEASURE.fullmatch(str(value).strip().lower())
@@ -92,6 +107,15 @@ def _species(value: Any) -> Any:
     if taxon := taxon_ref(value):
         return TAXON_SLUGS.get(taxon["identifier"], "custom")
     return subjects.SPECIES.forward(value)
+
+
+def names_an_animal(species: Any) -> bool:
+    """Only for certain: a known name, a taxon, or a name with the form of a Latin one."""
+    slug = _species(species)
+    if slug != "custom" or taxon_ref(species):
+        return slug not in (None, subjects.HUMAN)
+    text = str(species).strip().lower()
+    return bool(ANIMAL.search(text)) and not NO_ANIMAL.search(text)
 
 
 def _strain(value: Any) -> Wire | None:

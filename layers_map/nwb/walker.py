@@ -11,6 +11,7 @@ from layers_map.nwb import legacy
 from layers_map.nwb.ancestry import CORE_NAMESPACES, Schema, ancestors, kinds, parse_schema
 from layers_map.nwb.container import IMPLIED_DTYPES, MAX_VALUE_BYTES, Container, ElsewhereError
 from layers_map.nwb.document import (
+    CREATED,
     DTYPE,
     ELECTRODES,
     EXTENDS,
@@ -39,7 +40,7 @@ LISTS = frozenset(
         "feature_units keywords experimenter related_publications file_create_date",
     )
 )
-HEAD = frozenset({"identifier", START, "nwb_version", "general", SUBJECT})
+HEAD = frozenset({"identifier", START, CREATED, "nwb_version", "general", SUBJECT})
 
 
 def read_head(container: Container) -> Document:

@@ -89,10 +89,10 @@ def _write_sitting(
     store: Store, sitting: Sitting, name: str, output: Output, samples: SampleSource | None
 ) -> None:
     file, findings = sitting.file, output.findings
-    note_left_out(store, sitting, findings)
     if file:
         document, series, layers = assemble(store, sitting, file, findings)
     else:
+        note_left_out(store, sitting, findings)
         document, series, layers = describe(store, sitting, samples, findings)
     if layers:
         layer_writer = LayerWriter(store, sitting, findings)

@@ -4,6 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from layers_map.api.bundle import Bundle
+from layers_map.api.converting import convert_dataset
 from layers_map.bxi.compare import differences
 from layers_map.errors import InputError
 from tests.bxi import made
@@ -145,3 +146,29 @@ def test_changed_segments_are_refused(tmp_path, bundle):
     made.write_segment(tmp_path / "rec1/segment_00001.parquet", made.microvolts(), made.micros())
     with pytest.raises(InputError, match="not the file that the bundle describes"):
         bundle.export("bxi", tmp_path / "out", data=tmp_path / "rec1")
+
+
+def test_edits_without_a_field_go_into_the_payload_or_a_finding(tmp_path, bundle):
+    rest = bundle.layers[0].annotations[2]
+    rest.text, rest.confidence = "eyes shut", 750
+    bundle.media[0].signal.channels[0].status = "bad"
+    findings = bundle.export("bxi", tmp_path / "out")
+    payload = made.load(tmp_path / "out/markers.json")["seq"]["data"]["2"]
+    assert payload == {"repetition": 3, "text": "eyes shut", "confidence": 0.75}
+    assert any("which channels are bad" in own.message for own in findings)
+
+
+def test_the_person_is_withheld_from_payloads_and_footers(tmp_path):
+    def markers():
+        block = made.example_markers()
+        block["seq"]["data"] = {"0": {"shown": "Hello, ADA QUILL"}, "1": {"subject": 4417}}
+        return block
+
+    source = made.recording(tmp_path / "MRN-55012_rest", markers=markers, recordingId="rec1")
+    segment = source / "segment_00000.parquet"
+    pq.write_table(pq.read_table(segment).replace_schema_metadata({"who": "Ada Quill"}), segment)
+    findings = convert_dataset(tmp_path, "bxi", tmp_path.with_name("public")).findings
+    files = list(tmp_path.with_name("public").rglob("*.*"))
+    assert not [path for path in files if b"quill" in path.read_bytes().lower()]
+    assert not made.load(next(p for p in files if p.name == "markers.json"))["seq"]["data"]
+    assert "bxi-named-after-person" in {own.code for own in findings}

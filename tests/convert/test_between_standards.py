@@ -146,3 +146,33 @@ def test_real_files_give_the_volts_that_mne_reads(reference, path):
     expected = mne.io.read_raw(reference / "signals" / path, verbose="error").get_data()
     assert samples.channels[0].unit == "V"
     assert np.array_equal(values[:, 0], expected[0])
+
+
+def test_an_nwb_data_file_in_bids_is_converted(tmp_path):
+    (folder := tmp_path / "bids/sub-07/ieeg").mkdir(parents=True)
+    nwb_source(folder / "sub-07_task-a_ieeg.nwb", rate=250.0)
+    files = {
+        "../../dataset_description.json": '{"Name": "x", "BIDSVersion": "1.9.0"}',
+        "sub-07_task-a_ieeg.json": '{"SamplingFrequency": 250}',
+        "sub-07_task-a_channels.tsv": "name\ttype\tunits\nA\tSEEG\tV\nB\tSEEG\tV\nC\tSEEG\tV\n",
+        "sub-07_task-a_events.tsv": "onset\tduration\n1.5\t0\n",
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    convert_dataset(tmp_path / "bids", "nwb", tmp_path / "out")
+    with read_nwb(tmp_path / "out") as file:
+        [series], [table] = file.acquisition.values(), file.intervals.values()
+        assert np.allclose(series.get_data_in_units(), COUNTS * 1e-7 * GAINS + 1e-5, atol=1e-12)
+        assert (list(file.electrodes["channel_name"][:]), table["start_time"][0]) == ([*"ABC"], 1.5)
+    assert b"Quill" not in next((tmp_path / "out").rglob("*.nwb")).read_bytes()
+
+
+def test_a_series_of_texts_is_no_recording(tmp_path):
+    path = nwb_source(tmp_path / "a.nwb", rate=250.0)
+    with pynwb.NWBHDF5IO(path, "a") as io:
+        file = io.read()
+        file.add_acquisition(pynwb.TimeSeries(name="keys", data=["a", "b"], unit="", rate=1.0))
+        io.write(file)
+    findings = convert_dataset(path, "bxi", tmp_path / "out").findings
+    assert any("the data of keys is not numbers" in own.message for own in findings)
+    assert load(tmp_path / "out/a_raw/markers.json")["defs"][0]["name"] == "trials"

@@ -1,8 +1,15 @@
-import h5py
-import pytest
+import re
 
+import h5py
+import numpy as np
+import pynwb
+import pytest
+from pynwb.misc import AnnotationSeries
+
+from layers_map.errors import InputError
 from layers_map.mapping.features import features_of
 from tests.nwb import judge
+from tests.nwb.made import Imported, changed, new, save
 
 SECRETS = ("Okafor", "Quill", "harpist", "1986-07", "Tamsin", "T09:59:30")
 PLANTED = {
@@ -77,3 +84,66 @@ def test_a_rename_reaches_paths_and_identifiers(load):
     assert (path.name, b"P0417" in path.read_bytes()) == ("sub-A1_day1.nwb", False)
     with h5py.File(path) as file:
         assert file["general/subject/subject_id"][()] == b"A1"
+
+
+def test_a_rename_reaches_lists_and_cells(load):
+    changes = {"general/keywords": ["P0417 sleep"], "acquisition/marks/data": ["P0417 woke", "x"]}
+    changes |= {"general/subject/species": "Mus musculus", "general/subject/description": "P0417"}
+    own = load(changes, {"participants": {"P0417": {"rename": "A1"}}})
+    assert ("P0417" in own.public_text(), "A1 woke" in own.public_text()) == (False, True)
+    assert b"P0417" not in own.export(public=True, data=own.source).read_bytes()
+
+
+def test_a_rename_is_refused_where_an_object_has_the_label_in_its_name(load):
+    with pytest.raises(InputError, match="acquisition/…_video holds the label"):
+        load({"acquisition/P0417_video": [1]}, {"participants": {"P0417": {"rename": "A1"}}})
+
+
+def test_anonymous_data_has_no_day_in_a_text_or_a_file_name(rich, tmp_path):
+    for day in ("20210304T100000", "2021-03-05"):
+        dated = {"session_description": f"Seen on {day}", "acquisition/raw@description": f"a {day}"}
+        changed(rich, tmp_path / f"in/sub-P0417_ses-{day}_ecephys.nwb", dated)
+    own = Imported(tmp_path / "in", tmp_path, {"consent": {"identifiability": "anonymous"}})
+    assert not re.search("2021-?030?|03-05", own.public_text())
+    folder = own.export(public=True, data=own.source).parent
+    names = {path.name for path in folder.glob("*.nwb")}
+    assert names == {"sub-P0417_ses-2021_ecephys.nwb", "sub-P0417_ses-2021_ecephys-2.nwb"}
+
+
+@pytest.mark.parametrize("species", ["H. sapiens", "Patient", "not specified", "TBD", "adult male"])
+def test_an_unclear_species_may_be_human(load, species):
+    assert "harpist" not in load({"general/subject/species": species}).public_text()
+
+
+def test_an_age_in_days_would_give_the_birthday(load):
+    own = load({"general/subject/age": "P12647D"})
+    assert (own.participant["ageMonths"], "P12647D" in own.public_text()) == (415, False)
+    assert judge.reading(own.export())["subject"]["age"] == "P12647D"
+
+
+def test_objects_with_a_telling_name_are_withheld_whole(tmp_path):
+    nwb = new()
+    nwb.add_acquisition(AnnotationSeries(name="nurse_notes", data=["Ann wept"], timestamps=[1.0]))
+    nwb.add_acquisition(pynwb.TimeSeries(name="comments", data=["Ann slept"], unit="", rate=1.0))
+    nwb.add_scratch(["Ann woke"] * 100, name="log", description="A log")
+    nwb.add_scratch(
+        np.array([(b"Ann B", 1)], [("surname", "S5"), ("n", "i4")]), name="t", description="T"
+    )
+    own = Imported(save(nwb, tmp_path / "a.nwb"), tmp_path)
+    assert "Ann " not in own.public_text()
+    assert b"Ann " not in own.export("public", public=True, data=own.source).read_bytes()
+    assert judge.reading(own.export(data=own.source), True) == judge.reading(own.source, True)
+
+
+@pytest.mark.parametrize("with_data", [False, True])
+def test_a_public_export_opens_though_a_required_text_is_withheld(tmp_path, with_data):
+    nwb = new()
+    nwb.create_icephys_electrode(
+        name="pipette", device=nwb.create_device("rig"), description="Ask ann@example.org"
+    )
+    nwb.create_processing_module("steps", "From /home/ann/steps")
+    own = Imported(save(nwb, tmp_path / "a.nwb"), tmp_path)
+    with pynwb.NWBHDF5IO(own.export(public=True, data=own.source if with_data else None)) as io:
+        read = io.read()
+        assert read.icephys_electrodes["pipette"].description == ""
+        assert read.processing["steps"].description == ""

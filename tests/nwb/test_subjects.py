@@ -101,3 +101,11 @@ def test_a_subject_without_an_id_gets_none_on_export(load):
     assert features_of(own.participant)["source.participantId"] == "file name"
     with h5py.File(own.export()) as file:
         assert "subject_id" not in file[SUBJECT]
+
+
+def test_an_earlier_session_that_is_added_changes_no_key(rich, tmp_path):
+    changed(rich, tmp_path / "lab/b.nwb", {"file_create_date": ["2023-01-01T00:00:00+00:00"]})
+    before = Imported(tmp_path / "lab", tmp_path / "first").store
+    earlier = {"session_start_time": "2020-03-04T10:00:00+00:00", "identifier": "two"}
+    changed(rich, tmp_path / "lab/a.nwb", earlier | {"file_create_date": ["2023-02-01T00:00:00Z"]})
+    assert set(before.lines) < set(Imported(tmp_path / "lab", tmp_path).store.lines)

@@ -1,0 +1,53 @@
+"""An edit is in the export, or a finding names it."""
+
+import h5py
+import pytest
+
+from layers_map.mapping.wire import PARTICIPANT, SESSION
+from layers_map.records import RECORD_TYPES
+from tests.nwb.made import ELECTRODES, Imported
+
+HIPPOCAMPUS = {"source": "uberon", "identifier": "UBERON:0002421"}
+
+
+def left_out(own):
+    own.export()
+    return {f.message.rpartition(": ")[2] for f in own.exported if f.code == "nwb-not-written"}
+
+
+def test_without_an_edit_nothing_is_left_out(load):
+    assert left_out(load()) == set()
+
+
+def test_each_edit_that_has_no_place_is_named(load):
+    own = load()
+    model, uris = own.store.model, own.store.uris
+    model(own.uris["raw"]).title = "Wideband"
+    model(own.uris["raw"]).signal.channels[0].low_cutoff_milli_hz = 500
+    model(own.uris["lfp"]).signal.modality = "ecog"
+    model(own.uris["head"]).signal.channels[0].name = "east"
+    model(uris(SESSION)[0]).task = "rest"
+    model(uris(PARTICIPANT)[0]).handedness = "left"
+    model(own.layer("/intervals/trials")).annotations[0].confidence = 500
+    assert left_out(own) == {
+        "an edit of the medium's title",
+        "an edit of the medium's modality",
+        "an edit of the medium's channels, which have no electrodes",
+        "the channel's lowCutoffMilliHz",
+        "the session's task",
+        "the participant's handedness",
+        "the annotation's confidence",
+    }
+
+
+@pytest.mark.parametrize("series", ["raw", "lfp"])
+def test_anatomy_becomes_a_column_and_is_read_again(load, series):
+    own = load()
+    record = own.medium(series)
+    next(s for s in record["signal"]["sensors"] if s["name"] == "A0")["anatomyRef"] = HIPPOCAMPUS
+    own.store.put(own.uris[series], RECORD_TYPES[record["$type"]].from_wire(record))
+    path = own.export(data=own.source)
+    with h5py.File(path) as file:
+        assert list(file[f"{ELECTRODES}/anatomy_id"]) == [b"UBERON:0002421", b"", b"", b""]
+    sensor = Imported(path, own.folder / "again").medium("lfp")["signal"]["sensors"][0]
+    assert HIPPOCAMPUS.items() <= sensor["anatomyRef"].items()

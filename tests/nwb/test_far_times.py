@@ -1,0 +1,53 @@
+"""Files whose times are seconds since 1970."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pynwb
+import pytest
+
+from layers_map.errors import InputError
+from layers_map.mapping.features import features_of
+from layers_map.nwb.compare import differences
+from tests.nwb import judge, made
+
+BEGIN = made.START.timestamp() + 10
+
+
+@pytest.fixture(params=[datetime(1970, 1, 1, tzinfo=UTC), made.START], ids=["1970", "start"])
+def source(request, tmp_path):
+    nwb = made.new(timestamps_reference_time=request.param)
+    timings = {
+        "stamped": {"timestamps": BEGIN + np.arange(8) / 4},
+        "steady": {"rate": 4.0, "starting_time": BEGIN + 1.5},
+        "from_zero": {"rate": 4.0, "starting_time": 0.1},
+        "from_nan": {"timestamps": np.r_[np.nan, np.arange(7.0)]},
+    }
+    for name, timing in timings.items():
+        nwb.add_acquisition(pynwb.TimeSeries(name=name, data=np.ones(8), unit="m", **timing))
+    nwb.add_trial(BEGIN + 0.5, BEGIN + 1.1)
+    nwb.add_epoch(0.1 + 0.2, BEGIN + 2)
+    return made.save(nwb, tmp_path / "far.nwb")
+
+
+def test_records_count_from_the_first_second(source, tmp_path):
+    own = made.Imported(source, tmp_path)
+    span = own.events("/intervals/trials")[0]["anchor"]["signalSpan"]
+    assert (span["startNanos"], span["endingNanos"]) == (500_000_000, 1_100_000_000)
+    offsets = [own.medium(n).get("sync", {}).get("offsetNanos") for n in ("steady", "from_zero")]
+    assert offsets == [1_500_000_000, None]
+    since = judge.reading(source)["session"]["timestamps_reference_time"].timestamp()
+    assert int(features_of(own.session)["clock.zeroNanos"]) == int(since + 10) * 10**9
+
+
+@pytest.mark.parametrize("options", [{}, {"public": True}])
+def test_an_export_counts_as_the_file_did(source, tmp_path, options):
+    path = made.Imported(source, tmp_path).export(data=source, **options)
+    assert judge.reading(path, True) == judge.reading(source, True)
+    assert pynwb.validate(path=str(path)) == []
+    assert options or list(differences(source, path.parent)) == []
+
+
+def test_they_cannot_be_anonymous(source, tmp_path):
+    with pytest.raises(InputError, match="give away the day"):
+        made.Imported(source, tmp_path, {"consent": {"identifiability": "anonymous"}})
