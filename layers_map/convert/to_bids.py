@@ -1,6 +1,8 @@
 """Recordings into BIDS: BrainVision files, and records that describe those files."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from layers_map.bids.foreign import recording_paths
 from layers_map.bids.layout import RESIDUE
@@ -20,6 +22,8 @@ from layers_map.signals.events import LayerIndex, is_gap_layer
 from layers_map.signals.mne_export import write_own_format
 from layers_map.signals.samples import NEURAL, SampleChannel, Samples, selected
 
+BREAKS = re.compile(r"[\t\r\n]+")
+
 
 def write_bids(
     view: Store,
@@ -31,6 +35,7 @@ def write_bids(
     """`kept` are lone recordings that stay in their own format."""
     clocks = {uri: FileClock(uri, samples) for uri, samples in found.items()}
     view = _on_file_clocks(view, output, found, clocks)
+    _on_single_lines(view, output, found)
     for uri, samples in found.items():
         restate(view, uri, _describing(uri, view.get(uri), samples, clocks[uri], output))
     stems = recording_paths(view, output.settings)
@@ -109,3 +114,21 @@ def _on_file_clocks(
         record.pop("sessionRef", None)
         restate(view, view.keys.uri(LAYER, key_of(uri), layer), record | {"mediaRefs": [uri]})
     return view
+
+
+def _on_single_lines(view: Store, output: Output, media: Iterable[str]) -> None:
+    """BIDS allows a tab in a quoted cell, but mne-bids cannot read such a table."""
+    index = LayerIndex(view)
+    for uri in {layer for own in media for layer in index.layers(own, view.get(own))}:
+        listed = list(view.annotations(uri))
+        if (plain := _spaced(listed)) != listed:
+            output.findings.add(codes.NOT_HELD, uri, "a tab or a line break in an event's text")
+            restate(view, uri, view.head(uri) | {"annotations": plain})
+
+
+def _spaced(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _spaced(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_spaced, value))
+    return BREAKS.sub(" ", value) if type(value) is str else value

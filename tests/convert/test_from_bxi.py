@@ -139,3 +139,12 @@ def test_nothing_is_written_when_no_samples_can_be_read(tmp_path):
     with pytest.raises(InputError, match="no samples that can be read"):
         convert_dataset(folder, "nwb", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_mne_bids_reads_events_whose_texts_had_line_breaks(tmp_path):
+    block = made.example_markers()
+    block["defs"][1]["name"], block["seq"]["data"]["0"] = "rest\tnow", {"shown": "Press\nspace"}
+    convert_dataset(
+        made.recording(tmp_path / "in", markers=lambda: block), "bids", tmp_path / "out"
+    )
+    assert events(read_bids(tmp_path / "out"))[2] == ("rest now", 250, 500)

@@ -126,10 +126,8 @@ def test_objects_with_a_telling_name_are_withheld_whole(tmp_path):
     nwb.add_acquisition(AnnotationSeries(name="nurse_notes", data=["Ann wept"], timestamps=[1.0]))
     nwb.add_acquisition(pynwb.TimeSeries(name="comments", data=["Ann slept"], unit="", rate=1.0))
     nwb.add_scratch(["Ann woke"] * 100, name="log", description="A log")
-    nwb.add_scratch(
-        np.array([(b"Ann B", 1)], [("surname", "S5"), ("n", "i4")]), name="t", description="T"
-    )
-    own = Imported(save(nwb, tmp_path / "a.nwb"), tmp_path)
+    people = {"stimulus/seen": np.array([(b"Ann B",)], [("surname", "S5")])}
+    own = Imported(changed(save(nwb, tmp_path / "a.nwb"), tmp_path / "b.nwb", people), tmp_path)
     assert "Ann " not in own.public_text()
     assert b"Ann " not in own.export("public", public=True, data=own.source).read_bytes()
     assert judge.reading(own.export(data=own.source), True) == judge.reading(own.source, True)
