@@ -125,7 +125,7 @@ def plan(tree: Tree, heads: Sequence[Head], job: Job) -> list[Entry]:
             name = renamed(names[head.path], *labels)
             entries[head.path] = Entry(head.path, name, status, who)
     taken = {splitext(entry.name)[0].casefold() for entry in entries.values()}
-    for head in sorted(heads, key=_first_written):
+    for head in sorted(heads, key=_earliest_first):
         entry = entries[head.path]
         if entry.standing.guarded and (name := undated(entry.name)) != entry.name:
             base, dot, endings = name.rpartition(".nwb") if ".nwb" in name else (name, "", "")

@@ -57,7 +57,7 @@ def _default_id(residue: Document, path: str) -> str:
 
 
 def session_fields(
-    shard: Shard, path: str, part: Document, moved: int, *, guarded: bool
+    shard: Shard, path: str, part: Document, moved: int = 0, *, guarded: bool
 ) -> tuple[Wire, dict[str, str], list[Hidden]]:
     """A session's fields and features, and the times that are withheld.
 
