@@ -19,6 +19,7 @@ from layers_map.bundle.anchors import Resolved, resolve
 from layers_map.bundle.clocks import Clocks
 from layers_map.bundle.job import Job, Progress
 from layers_map.bundle.keys import nsid_of
+from layers_map.bundle.mending import realign
 from layers_map.bundle.query import Records, layers_named, layers_on
 from layers_map.bundle.save import save
 from layers_map.bundle.store import Store
@@ -148,6 +149,10 @@ class Bundle:
         with no_collection_pauses():
             made = annotate(store, self.settings, uri, name, given, method=method, replace=replace)
         return self.layers[made]
+
+    def realign(self, medium: "Media") -> None:
+        """Compute the samples and volumes of a recording's events anew, from their nanoseconds."""
+        realign(self.store, self._uri(medium, wire.MEDIA))
 
     def resolve(self, annotation: "Annotation", on: "Media | Session | None" = None) -> Resolved:
         """An annotation's times, samples and channels: on its own recording or another clock."""

@@ -9,7 +9,7 @@ from layers_map.api.formats import function, named, open_source
 from layers_map.api.importing import Config, import_dataset
 from layers_map.bundle import codes
 from layers_map.bundle.census import Values, count_values
-from layers_map.bundle.job import Progress
+from layers_map.bundle.job import Progress, Workers
 from layers_map.bundle.store import Store
 from layers_map.errors import InputError
 from layers_map.findings import Findings
@@ -51,7 +51,7 @@ def check(
             )
         )
         differences = list(function(compare)(opened.tree.local / opened.entry, exported))
-        values = count_values(store)
+        values = count_values(store, Workers(jobs, progress))
     for difference in differences[:DIFFERENCES_SHOWN]:
         done.findings.add(codes.ROUND_TRIP, "", difference)
     return Checked(differences, values, done.findings)

@@ -1,5 +1,6 @@
 """Exporting a bundle to a source format."""
 
+import os
 from pathlib import Path
 
 from layers_map.api.formats import function, named
@@ -8,9 +9,11 @@ from layers_map.bundle import codes
 from layers_map.bundle.job import Progress, Workers
 from layers_map.bundle.output import Output
 from layers_map.bundle.ownership import orphans, withdrawn_records
+from layers_map.bundle.pins import pins_of
 from layers_map.bundle.store import Store
-from layers_map.errors import InputError
+from layers_map.errors import InputError, OutputError
 from layers_map.findings import Findings
+from layers_map.mapping.wire import MEDIA
 from layers_map.settings import Settings
 from layers_map.sources.staging import staged
 
@@ -19,6 +22,16 @@ SIGNS_OF_A_DATASET = ("dataset_description.json", "*.nwb", "*/*.nwb", "meta*.jso
 
 def is_export(path: Path) -> bool:
     return any(next(path.glob(pattern), None) for pattern in SIGNS_OF_A_DATASET)
+
+
+def _keep_recordings(store: Store, target: Path) -> None:
+    """Descriptions alone never replace a dataset with its data, which may be the only copy."""
+    paths = (path for _, medium in store.all(MEDIA) for path in pins_of(medium))
+    if target.is_dir() and (held := next((p for p in paths if os.path.lexists(target / p)), None)):
+        raise OutputError(
+            f"{target} holds data files such as {held}, and this export would not. "
+            "Give --data, or another folder."
+        )
 
 
 def export_store(
@@ -40,7 +53,14 @@ def export_store(
     source = None if data is None else Path(data).absolute()
     if source and not source.exists():
         raise InputError(f"{data}: no such file or folder")
-    protect = [store.path, *([source] if source else [])]
+    origin = Path(str(store.source.get("location", "")))
+    protect = [
+        store.path,
+        *([source] if source else []),
+        *([origin] if origin.is_absolute() else []),
+    ]
+    if overwrite and to == "bids" and not source:
+        _keep_recordings(store, Path(output))
     with (
         staged(Path(output), overwrite=overwrite, protect=protect, replaceable=is_export) as draft,
         no_collection_pauses(),

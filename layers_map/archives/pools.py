@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from multiprocessing import get_context
 from typing import TypeVar
 
-from layers_map.bundle.job import start_worker as start_worker
+from layers_map.bundle.job import start_worker
 from layers_map.errors import LayersMapError, require
 
 Task = TypeVar("Task")
@@ -46,7 +46,7 @@ def in_processes(
         can_fork = sys.platform == "linux" and threading.active_count() == 1
         context = get_context("fork" if can_fork else "spawn")
         lost = []
-        with ProcessPoolExecutor(min(count, len(pending)), context, start_worker) as pool:
+        with ProcessPoolExecutor(min(count, len(pending)), context, _start_interruptible) as pool:
             for task, result in on_executor(pool, work, pending):
                 if isinstance(result, BrokenExecutor) and len(tasks) > 1:
                     lost.append(task)
@@ -58,7 +58,7 @@ def in_processes(
         pending = lost[count:]
 
 
-def start_worker() -> None:
+def _start_interruptible() -> None:
     """Ctrl-C ends a worker at once and without a traceback. A bundle is never half written."""
     start_worker(None, None)
     signal.signal(signal.SIGINT, signal.SIG_DFL)

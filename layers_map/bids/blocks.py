@@ -97,8 +97,11 @@ def complete_volume(unit: Unit, recording: Recording, header: Header | None) -> 
 
 
 def _stated_count(sidecar: dict[str, Any]) -> int:
-    counts = {k: v for k, v in sidecar.items() if k.endswith("ChannelCount") and type(v) is int}
-    return counts.get("MotionChannelCount") or sum(counts.values())
+    counts = {
+        k.lower(): v for k, v in sidecar.items() if k.endswith("ChannelCount") and type(v) is int
+    }
+    counts.pop("shortchannelcount", None)  # they are among the NIRS channels
+    return counts.get("motionchannelcount") or sum(counts.values())
 
 
 def complete_image(recording: Recording, header: Header | None) -> None:

@@ -177,3 +177,27 @@ DATA_STALE = Code(
     "A data file is brought unchanged, though an edit touches what it holds",
     "Rewrite the file with a tool for its format.",
 )
+UNREADABLE_EXTRA = Code(
+    "unreadable-extra",
+    "warning",
+    "A file that BIDS does not define could not be read",
+    "Nothing: it is kept in private/, and exported.",
+)
+NO_DATA_FILE = Code(
+    "no-data-file",
+    "warning",
+    "Something describes a recording that is not there, so it is kept only as features",
+    "Add the data file, if only an empty one, or mend the name.",
+)
+TELLING_NAME = Code(
+    "telling-name",
+    "warning",
+    "A path is public, and holds what the settings would hide",
+    "Rename the file or folder in the source before you publish.",
+)
+TELLING_README = Code(
+    "telling-readme",
+    "warning",
+    "The README is public, and names a participant who is withdrawn or renamed",
+    'Edit it, or add "README" to withhold under [privacy].',
+)

@@ -1,6 +1,7 @@
 """Conversions for BIDS values that are more than a number or a word."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from layers_map.bids.names import parse_name
@@ -18,7 +19,7 @@ from layers_map.mapping.units import to_integer, to_number, unit_named
 from layers_map.mapping.vocabularies import UNIT
 from layers_map.mapping.wire import Wire, compact, ref_uuid
 
-DOI = re.compile(r"10\.\d{4,9}/\S+")
+DOI = re.compile(r"10\.\d{4,9}/\S*[^\s.,;)]")
 ATLAS_TERM = re.compile(r"\b(?:trm|tsk|cnt)_[0-9A-Za-z]+")
 SCALP_SITE = re.compile(r"(?i)(?:Fp|AF|FC|FT|CP|TP|PO|[FCTPOAMIN])(?:z|\d{1,2})")
 FILTER_TYPES = ("highpass", "lowpass", "bandpass", "bandstop", "notch", "detrend", "ssp")
@@ -27,10 +28,23 @@ CUTOFF_FIELDS = {
     "lowpass": "highCutoffMilliHz",
     "notch": "centreMilliHz",
 }
+CUTOFF_KEY = re.compile(r"(?i)cut.?off|freq|hz")
+NO_CUTOFF_KEY = re.compile(r"(?i)sampl|\(s\)|sec|time|roll|slope|width|order|db|[km]hz")
+SEVERAL_SITES = re.compile(
+    r"(?i)average|mean|linked|bipolar|re-?ref|between|mastoids|ears|ground|gnd|\bnot\b|offline"
+)
 HERTZ = re.compile(r"(?i)\s*\(?hz\)?\s*$")
 SCHEME = vocabulary(
     {
-        "average": ("average", "average reference", "common average", "CAR", "avg"),
+        "average": (
+            "average",
+            "average reference",
+            "common average",
+            "CAR",
+            "avg",
+            "common average reference",
+            "average of all channels",
+        ),
         "linked-mastoids": ("linked mastoids", "linked mastoid", "average mastoids"),
         "linked-ears": ("linked ears", "linked earlobes"),
         "bipolar": ("bipolar", "bipolar montage"),
@@ -142,7 +156,7 @@ def pair(item: Conversion) -> Conversion:
 
 def _cutoff_key(parameters: Any) -> str | None:
     keys = parameters if isinstance(parameters, dict) else ()
-    found = [k for k in keys if re.search(r"(?i)cut.?off|freq|hz", k) and "sampl" not in k.lower()]
+    found = [key for key in keys if CUTOFF_KEY.search(key) and not NO_CUTOFF_KEY.search(key)]
     return found[0] if len(found) == 1 else None
 
 
@@ -150,8 +164,7 @@ def _filter(stage: str, name: str, parameters: Any) -> Wire:
     kinds = [kind for kind in FILTER_TYPES if kind in fold(name)]
     typed: Wire = {"stage": stage, "type": kinds[0] if len(kinds) == 1 else "custom"}
     if (key := _cutoff_key(parameters)) and typed["type"] in CUTOFF_FIELDS:
-        in_hertz = not re.search(r"(?i)[km]hz", key)
-        cutoff = to_integer(HERTZ.sub("", str(parameters[key])), 3) if in_hertz else None
+        cutoff = to_integer(HERTZ.sub("", str(parameters[key])), 3)
         typed |= compact(**{CUTOFF_FIELDS[typed["type"]]: cutoff})
     if isinstance(parameters, dict):
         order = next(
@@ -165,7 +178,8 @@ def filters(stage: str) -> Conversion:
     """{name: parameters} to filters. Parameters that have no field outlive an edit."""
 
     def forward(value: Any) -> list[Wire] | None:
-        return [_filter(stage, *one) for one in value.items()] if type(value) is dict else None
+        listed = value.items() if type(value) is dict else ()
+        return [_filter(stage, name, own) for name, own in listed if own != "n/a"] or None
 
     def backward(typed: list[Wire], earlier: Any) -> dict[str, Any]:
         written: dict[str, Any] = {}
@@ -221,7 +235,7 @@ def _referencing(_key: str, context: Context) -> Conversion:
         if scheme := SCHEME.forward(text):
             return scheme, None, None
         sites = [word for word in re.findall(r"\w+", text) if SCALP_SITE.fullmatch(word)]
-        is_mixed = re.search(r"(?i)average|linked|bipolar|re-?ref|between", text)
+        is_mixed = SEVERAL_SITES.search(text)
         sensor = None if is_mixed else _sensor_in(text, context)
         is_single = sensor or (len(sites) == 1 and not is_mixed)
         return "single-electrode" if is_single else "custom", text, sensor
@@ -345,6 +359,14 @@ FRAME_UNIT = Conversion(
     lambda v: "nanometre" if unit_named(v, "nm") else "pixel" if v in ("pixels", "pixel") else None,
     lambda slug, _earlier: {"nanometre": "mm", "micrometre": "mm", "pixel": "pixels"}.get(slug),
 )
-_SECONDS = scaled("s", "ns")
-# Continuous recordings often state an epoch length of 0, for "none".
-EPOCH_LENGTH = Conversion(_SECONDS.name, lambda v: _SECONDS.forward(v) or None, _SECONDS.backward)
+
+
+def positive(number: Conversion) -> Conversion:
+    """For a quantity of which 0 means "none" or "unknown"."""
+    return replace(number, forward=lambda value: number.forward(value) or None)
+
+
+def placement_key(text: str) -> str:
+    """ "International 10-20 system" is "10-20". "Extended 10-20" is not."""
+    plain = fold(re.sub(r"(?i)\b(the|international|system|layout|montage)\b", "", text))
+    return {"10%": "1010", "10percent": "1010", "1005": "105"}.get(plain, plain)

@@ -1,5 +1,6 @@
 """Bringing a source's data files, and all else that the records do not describe, into an export."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from layers_map.bids import codes, standard
@@ -16,7 +17,9 @@ from layers_map.sources.tree import LocalTree, Pin
 
 NAME_THEIR_FILES = (".vhdr", ".vmrk")
 NAME_THEIR_FILES_INSIDE = (".fdt", ".fif", ".ds", ".mefd")
-UNSCREENED = ("sourcedata", "phenotype")
+UNSCREENED = re.compile(
+    r"(?i)(^|/)(sourcedata/|phenotype/|participants(?!\.(tsv|json)$)|\.(?!bidsignore|git|datalad|z))"
+)
 
 
 def bring_data(plan: Plan, pins: Mapping[str, Pin], roots: list[str]) -> None:
@@ -41,8 +44,13 @@ def bring_data(plan: Plan, pins: Mapping[str, Pin], roots: list[str]) -> None:
         )
         if is_mapped and path not in pins:
             plan.output.findings.add(codes.LEFT_BEHIND, path, "no record describes them")
-        elif top in UNSCREENED and not plan.store.with_private:
-            plan.output.findings.add(codes.LEFT_BEHIND, path, f"{top}/ is not screened for privacy")
+        elif (
+            not is_mapped
+            and not plan.store.with_private
+            and UNSCREENED.search(path)
+            and path not in pins
+        ):
+            plan.output.findings.add(codes.LEFT_BEHIND, path, "they are not screened for privacy")
         else:
             bringer.bring(own, path, is_aside=top in UNDESCRIBED)
 
@@ -76,7 +84,7 @@ class _Bringer:
         target = plan.renaming.path(path)
         if plan.output.has(target):  # such as a table of annotations, made anew
             return
-        is_table = is_aside and path.endswith(".tsv") and not subject_in(path)
+        is_table = is_aside and path.endswith((".tsv", ".csv")) and not subject_in(path)
         is_renamed = target != own
         if is_table or (is_renamed and path.endswith((*NAME_THEIR_FILES, ".json", "_scans.tsv"))):
             content = self._source.read(own)
@@ -94,8 +102,12 @@ class _Bringer:
 
     def _edited_table(self, content: bytes, path: str) -> bytes:
         """A table of participants without the removed ones, and with edited phenotypes."""
-        if ID.encode() not in content[:4096].lower():
-            return content
+        if ID.encode() not in content[:4096].lower() or path.endswith(".csv"):
+            lines = content.splitlines(keepends=True)  # such as a table with a row for each scan
+            gone = (subject_in(line.decode("latin-1")) in self._removed for line in lines[1:])
+            return b"".join(
+                [*lines[:1], *(line for line, out in zip(lines[1:], gone, strict=True) if not out)]
+            )
         try:
             table = parse_table(content, standard.shape("phenotype"))
         except InputError as error:

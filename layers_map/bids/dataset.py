@@ -9,11 +9,11 @@ from layers_map.bids.conversions import linked_stems
 from layers_map.bids.files import Content, Contents, Files
 from layers_map.bids.inheritance import Index, Inheritance
 from layers_map.bids.names import joined, parse_name, recording_of
-from layers_map.bids.renaming import Renaming
+from layers_map.bids.renaming import Renaming, subject_in
 from layers_map.bundle.job import Job
 from layers_map.bundle.keys import Keys
 from layers_map.bundle.shard import Shard
-from layers_map.mapping.consent import Standing, standing
+from layers_map.mapping.consent import Standing, overrides, standing
 from layers_map.mapping.wire import MEDIA, Wire
 from layers_map.signals.headers import Header
 from layers_map.sources.tree import Tree
@@ -53,7 +53,13 @@ class Dataset:
         return self.memo[key]
 
     def standing(self, subject: str) -> Standing:
-        return standing(self.job.settings, self.contents.on_disk(subject))
+        """`sub-02_old` shares the consent of `sub-02`, unless the settings name it too."""
+        own, settings = self.contents.on_disk(subject), self.job.settings
+        return standing(settings, own if overrides(settings, own) else subject_in(own) or own)
+
+    def names_the_withdrawn(self, path: str) -> bool:
+        subject = subject_in(path) if self.job.settings.participants else None
+        return bool(subject and self.standing(subject).withdrawn)
 
     def medium_uri(self, stem: str) -> str:
         return self.keys.uri(MEDIA, stem)

@@ -25,6 +25,8 @@ from layers_map.sources.tables import Table, column_keys
 
 CODE = re.compile(r"-?\d{1,15}(?:\.0*)?", re.ASCII)
 MAX_CODES = 512
+COUNTS = re.compile(r"(?i)(sample|tr|volume|scan|frame|min|minute|hour)s?")
+NOT_A_TIME = "other"  # as a unit: the column gives no anchor
 
 
 def event_format(own: Layout, medium: str | None, channels: Mapping[str, str]) -> EventFormat:
@@ -32,10 +34,9 @@ def event_format(own: Layout, medium: str | None, channels: Mapping[str, str]) -
     keys = column_keys(own.get("columns", ()), standard.shape("events"))
     units = own.get("units", {})
     timing = Timing(
-        "onset",
-        "duration",
-        onset_unit=units.get("onset", "s"),
-        duration_unit=units.get("duration", "s"),
+        "" if units.get("onset") == NOT_A_TIME else "onset",
+        None if NOT_A_TIME in units.values() else "duration",
+        **{f"{key}_unit": unit for key, unit in units.items() if unit != NOT_A_TIME},
         sample="sample" if "sample" in keys else None,
     )
     dictionary = {"medium": medium, "channel": {"Delimiter": own.get("delimiter")}}
@@ -61,13 +62,23 @@ def _read_dictionary(unit: Unit, columns: dict[str, Any]) -> _Dictionary:
     for key, override in (("onset", chosen.onset_unit), ("duration", chosen.duration_unit)):
         declared = given(context.about(key, "Units"))
         units[key] = override or unit_named(declared, "s") or "s"
-        if declared and not override and not unit_named(declared, "s"):
+        if declared and not override and COUNTS.fullmatch(declared):
+            units[key] = NOT_A_TIME
+            found.append(
+                (codes.EVENT_UNITS, f"{key} declares {declared!r}, so it is only a feature")
+            )
+        elif declared and not override and not unit_named(declared, "s"):
             found.append(
                 (codes.EVENT_UNITS, f"{key} declares {declared!r}, and is read as seconds")
             )
         elif declared and not override and units[key] != "s":
             found.append((codes.EVENT_UNITS, f"{key} declares {units[key]}, and is read so"))
-        elif not declared and not override and units["onset"] != "s" and key == "duration":
+        elif (
+            not declared
+            and not override
+            and units["onset"] not in ("s", NOT_A_TIME)
+            and key == "duration"
+        ):
             found.append((codes.EVENT_UNITS, "duration declares no unit, and is read as seconds"))
     tags = {
         key: {
@@ -184,5 +195,5 @@ def read_events(unit: Unit, name: Name, group: list[Recording]) -> None:
         main.fields.get("durationNanos"),
         last * 10 ** power(kept.form.timing.onset_unit, "ns"),
     )
-    if (length and nanos > 1.1 * length + 10**10) or nanos >= 2**53:
+    if kept.form.timing.onset and ((length and nanos > 1.1 * length + 10**10) or nanos >= 2**53):
         findings.add(codes.EVENTS_PAST_END, name.path)

@@ -1,6 +1,6 @@
 """A dataset's descriptions, parsed and screened. Byte-identical files are parsed once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -37,6 +37,7 @@ class Content:
     notes: list[str] = field(default_factory=list)
     problem: str | None = None
     absent: bool = False
+    withdrawn: bool = False  # it is about a withdrawn participant, so it is not parsed
 
 
 class Contents:
@@ -47,13 +48,15 @@ class Contents:
         self.on_disk = renaming.inverse().path
         self._memo = lru_cache(maxsize=512)(self._parse)
 
-    def load(self, name: Name, *, guarded: bool) -> Content:
+    def load(self, name: Name, *, guarded: bool, withdrawn: bool = False) -> Content:
         try:
             raw = self.tree.read(self.on_disk(name.path))
         except InputError as error:
             return Content(problem=str(error).partition(": ")[2])
         if raw is None:
             return Content(absent=True)
+        if withdrawn:
+            return Content(raw, withdrawn=True)
         kind = DESCRIPTION if name.path.endswith(DESCRIPTION) else name.suffix
         parse = self._memo if len(raw) < MEMO_BYTES else self._parse
         return parse(raw, kind, name.extension == ".tsv", guarded)
@@ -105,20 +108,29 @@ class Files:
         *,
         guarded: bool,
         inherited: dict[str, Content] | None = None,
+        is_withdrawn: Callable[[str], bool] | None = None,
     ) -> None:
+        self._is_withdrawn = is_withdrawn  # of a path; None where nothing more need be kept back
         self.contents, self.findings, self.guarded = contents, findings, guarded
         self.loaded = dict(inherited or {})
         self.used: dict[str, set[str]] = {}  # a file that records name -> the keys that they hold
 
     def get(self, name: Name) -> Content:
         if (content := self.loaded.get(name.path)) is None:
-            content = self.loaded[name.path] = self.contents.load(name, guarded=self.guarded)
+            withdrawn = bool(self._is_withdrawn and self._is_withdrawn(name.path))
+            content = self.contents.load(name, guarded=self.guarded, withdrawn=withdrawn)
+            self.loaded[name.path] = content
             if content.absent:
                 self.findings.add(common.CONTENT_ABSENT, name.path)
             elif content.problem:
-                self.findings.add(
-                    common.UNREADABLE_FILE, name.path, f"{name.path}: {content.problem}"
+                is_bids = (
+                    "sub" in name.entities
+                    or (not name.folder and not name.prefix)
+                    or "task" in name.entities
+                    or name.path.endswith(DESCRIPTION)
                 )
+                code = common.UNREADABLE_FILE if is_bids else codes.UNREADABLE_EXTRA
+                self.findings.add(code, name.path, f"{name.path}: {content.problem}")
             for note in content.notes:
                 self.findings.add(
                     codes.TABLE_FORM if content.table else codes.REPEATED_KEY, name.path, note

@@ -10,6 +10,7 @@ from layers_map.bids.names import Name
 from layers_map.bundle.pins import OBJECT, PATH
 from layers_map.bundle.store import Store
 from layers_map.mapping.features import features_of
+from layers_map.mapping.naming import claim
 from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION, Wire, ref_uuid
 from layers_map.settings import Settings
 
@@ -44,15 +45,6 @@ def label(text: str, prefix: str = "") -> str:
     return re.sub(r"[^A-Za-z0-9]", "", plain)[:60]
 
 
-def _distinct(wanted: str, taken: set[str], mark: str = "x") -> str:
-    found, turn = wanted, 1
-    while found.lower() in taken:
-        turn += 1
-        found = f"{wanted}{mark}{turn}"
-    taken.add(found.lower())
-    return found
-
-
 def is_from_bids(medium: Wire) -> bool:
     return any(e["key"] == layout.SIDECARS for e in medium.get("features", {}).get("entries", ()))
 
@@ -73,7 +65,7 @@ def subject_folders(participants: Mapping[str, Wire]) -> dict[str, str]:
     taken = {folder.lower() for folder in folders.values() if folder}
     return {
         uri: folder
-        or _distinct(f"sub-{label(participants[uri]['participantId'], 'sub-') or 'x'}", taken)
+        or claim(f"sub-{label(participants[uri]['participantId'], 'sub-') or 'x'}", taken, "x")
         for uri, folder in folders.items()
     }
 
@@ -85,7 +77,7 @@ def session_folders(subject: str, sessions: Mapping[str, Wire]) -> dict[str, str
         own = label(record["sessionId"], "ses-") or "x"
         if not folders[uri] and len(sessions) == 1 and own == label(subject):
             folders[uri] = subject
-        folders[uri] = folders[uri] or _distinct(f"{subject}/ses-{own}", taken)
+        folders[uri] = folders[uri] or claim(f"{subject}/ses-{own}", taken, "x")
     return {uri: folder for uri, folder in folders.items() if folder}
 
 

@@ -114,7 +114,7 @@ class Holder:
         reasons = {
             key: self._shard.job.policy.column_reason(
                 key,
-                allowed=allowed is None or key in allowed,
+                allowed=key != "participant_id" if allowed is None else key in allowed,
                 own_name=shape.key == "name",
                 guarded=self._guarded,
             )
@@ -141,6 +141,7 @@ class Holder:
             self.withhold(name.path, content.hidden)
         elif content.raw or (content.problem and "invalid JSON" in content.problem):
             why = privacy.UNREADABLE if content.problem else privacy.UNDEFINED
+            why = privacy.WITHDRAWN if content.withdrawn else why
             self.withhold(name.path, [((), why, content.raw.decode("latin-1"))])
 
 

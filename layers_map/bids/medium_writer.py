@@ -154,7 +154,7 @@ class MediumWriter:
     def _update_physio(self, values: dict[str, Any]) -> None:
         for channel in self._signal.get("channels", ()):
             described = values.get(channel["name"], {})
-            written = described.get("Units") if isinstance(described, dict) else None
+            written = Context(values).about(channel["name"], "Units")
             unit = channel.get("unit")
             if unit and unit != UNIT.forward(written) and (word := UNIT.backward(unit, written)):
                 values[channel["name"]] = (described if isinstance(described, dict) else {}) | {

@@ -7,7 +7,7 @@ from layers_map.sources.tree import Tree
 
 DESCRIPTION = "dataset_description.json"
 UNDESCRIBED = frozenset({"code", "derivatives", "phenotype", "sourcedata", "stimuli"})
-RECORDING_FOLDERS = (".ds", ".mefd", ".zarr", "_meg")
+RECORDING_FOLDERS = (".ds", ".mefd", ".mff", ".zarr", "_meg")
 TABLES = frozenset(
     {"participants", "sessions", "scans", "samples", "channels", "electrodes", "optodes", "events"}
 )

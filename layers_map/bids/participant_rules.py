@@ -19,7 +19,8 @@ from layers_map.mapping.units import decimal, to_digits
 from layers_map.mapping.wire import PARTICIPANT, Wire
 
 AGE_TEXT = re.compile(r"(>=?|≥)? ?(\d{1,9}(?:\.\d{1,30})?) ?(\+)? ?([A-Za-z .]*)")
-CODES = "codes"  # as the Units of handedness: its numbers are not laterality quotients
+CODES = "codes"  # as the Units of a column: what its numbers measure is not known
+LONGEST_LIFE = 125 * 12  # months; a larger age is a code for "missing", or a year of birth
 GENDER = vocabulary(
     {
         "woman": ("woman", "F", "f", "female", "Female"),
@@ -37,6 +38,8 @@ def _levelled(words: Conversion, key: str, context: Context) -> Conversion:
     for code, meaning in levels.items() if isinstance(levels, dict) else ():
         text = meaning.get("Description") if isinstance(meaning, dict) else meaning
         found = {words.forward(word) for word in re.findall(r"[A-Za-z]{3,}", str(text))} - {None}
+        if re.search(r"(?i)\b(non|not|no)\b", str(text)):
+            found.clear()
         if slug := words.forward(text) or (found.pop() if len(found) == 1 else None):
             codes[code] = slug
 
@@ -67,17 +70,27 @@ def _handedness(key: str, context: Context) -> Conversion:
 
 
 def age_unit(context: Context) -> str | None:
-    declared = given(context.about("age", "Units"))
-    return subjects.age_unit(declared) if declared else "year"
+    """The declared unit; else the one that the description names; else years."""
+    if declared := given(context.about("age", "Units")):
+        return subjects.age_unit(declared.strip("()[]").removeprefix("in "))
+    text = context.about("age", "Description") or context.dictionary.get("age")
+    named = set(
+        re.findall(r"(?i)\b(year|month|week|day)s\b", text.lower() if type(text) is str else "")
+    )
+    return None if len(named) > 1 else next(iter(named), "year")
 
 
 def _age(_key: str, context: Context) -> Conversion:
     if (unit := age_unit(context)) is None:
         return UNTYPED
+    levels = context.about("age", "Levels")
 
     def forward(text: str) -> tuple[int, bool | None] | None:
+        if isinstance(levels, dict) and text in levels:  # a code, such as for a range
+            return None
         if (number := decimal(text)) is not None:
-            return subjects.capped_age(Fraction(number) * subjects.MONTHS_IN[unit])
+            months = Fraction(number) * subjects.MONTHS_IN[unit]
+            return subjects.capped_age(months) if months <= LONGEST_LIFE else None
         match = AGE_TEXT.fullmatch(text)
         if not match or not (own := subjects.age_unit(match[4]) if match[4] else unit):
             return None

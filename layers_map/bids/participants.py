@@ -13,8 +13,9 @@ from layers_map.bids.names import Name, joined, parse_name
 from layers_map.bids.participant_rules import CODES, PARTICIPANTS, age_unit
 from layers_map.bundle.pins import PATH
 from layers_map.bundle.remarks import remarks
-from layers_map.errors import did_you_mean
+from layers_map.errors import InputError, did_you_mean
 from layers_map.mapping import privacy
+from layers_map.mapping.consent import overrides
 from layers_map.mapping.conversions import Context
 from layers_map.mapping.engine import Mapped
 from layers_map.mapping.rows import Column, forward_rows
@@ -24,7 +25,7 @@ from layers_map.mapping.wire import Wire, clip, compact
 from layers_map.sources.tables import Table
 
 ID = "participant_id"
-PLAUSIBLE_ID = re.compile(r"(?i:sub[-_])?([A-Za-z0-9+_.-]{1,100})")
+PLAUSIBLE_ID = re.compile(r"(?i:sub[-_])([\w+.-]{1,100})|(?=[A-Za-z]*\d)([A-Za-z0-9]{1,100})")
 NOT_A_BEING = re.compile(r"(?i)sub-(empty-?room|phantom|noise)\w*")
 PHENOTYPE = "bids:phenotype/"
 
@@ -35,17 +36,38 @@ def implied_species(subject: str) -> str | None:
 
 
 def participants_context(dictionary: dict[str, Any], layout: dict[str, Any]) -> Context:
-    if layout.get("handedness") == CODES:
-        described = dictionary.get("handedness")
-        own = (described if isinstance(described, dict) else {}) | {"Units": CODES}
-        dictionary = dictionary | {"handedness": own}
+    """The layout's `units` say where numbers are not what they would be taken for."""
+    for key, unit in layout.get("units", {}).items():
+        described = dictionary.get(key)
+        dictionary = dictionary | {
+            key: (described if isinstance(described, dict) else {}) | {"Units": unit}
+        }
     return Context(dictionary)
 
 
 def subject_named(text: str | None) -> str | None:
-    """The folder that a participant_id stands for. Anything with a space may be a person's name."""
+    """The folder that a participant_id stands for. A bare word may be a person's name."""
     match = PLAUSIBLE_ID.fullmatch(text or "")
-    return f"sub-{match[1]}" if match else None
+    return f"sub-{match[1] or match[2]}" if match else None
+
+
+def _row(unit: Unit, table: Table, position: int) -> dict[str, Column]:
+    """One row. A renamed participant's id may have been written without `sub-`."""
+    is_renamed = unit.dataset.contents.on_disk(unit.folder) != unit.folder
+    return rows_at(table, [position]) | ({ID: [unit.folder]} if is_renamed else {})
+
+
+def _unpadded(subject: str) -> str:
+    return re.sub(r"(?<!\d)0+(?=\d)", "", subject).lower()
+
+
+def _has_scores(cells: Column, described: Any) -> bool:
+    """Whether the numbers under handedness are laterality quotients."""
+    if re.search(r"(?i)edinburgh|\bEHI\b|laterality", str(described)):
+        return any(abs(number) > 1 for text in cells if (number := decimal(text)))
+    numbers = {abs(number) for text in cells if (number := decimal(text)) is not None}
+    is_other_scale = re.search(r"(?i)chapman|annett|waterloo|flanders", str(described))
+    return not is_other_scale and 2 * sum(number > 10 for number in numbers) >= len(numbers)
 
 
 @dataclass
@@ -62,7 +84,8 @@ class Roster:
     _phenotypes: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
 
     def _subject(self, dataset: Dataset, text: str | None) -> str | None:
-        subject = subject_named(text)
+        known = dataset.renaming.text(f"sub-{text}") in self.folders
+        subject = f"sub-{text}" if known else subject_named(text)
         return subject and dataset.renaming.text(subject) if subject != text else subject
 
     def _positions(self, dataset: Dataset, table: Table) -> dict[str | None, list[int]]:
@@ -84,23 +107,38 @@ class Roster:
             keeper.withhold_rows(name, rows_at(table, strays), strays, privacy.IDENTIFYING)
         sidecar = dataset.inherited.get(joined(dataset.root, "participants.json"))
         dictionary = standard.by_column((sidecar and sidecar.public) or {}, "participants")
-        hands = [decimal(text) for text in table.columns.get("handedness", ())]
-        largest = max((abs(number) for number in hands if number is not None), default=100)
-        own = {"handedness": CODES} if largest <= 10 else {}
+        scored = _has_scores(table.columns.get("handedness", ()), dictionary.get("handedness"))
+        units = {} if scored else {"handedness": CODES}
+        unlisted = (
+            {at[0]: value for at, _, value in sidecar.hidden if at == ("age",)} if sidecar else {}
+        )
+        if sidecar and sidecar.public is None:
+            units["age"] = CODES
+        elif unlisted:  # such as "age": "in months", which is no description to BIDS
+            units["age"] = age_unit(Context({"age": unlisted["age"]})) or CODES
+        own = compact(units=units)
         self._context = participants_context(dictionary, own)
         public, _ = dataset.job.policy.screen_columns(
             table.columns, str, allowed_columns(name.suffix)
         )
         self._mapped, spelling = forward_rows(PARTICIPANTS, public, self._context)
         keeper.note(name.path, **own, **compact(spelling=spelling))
-        self._note_mismatches(files)
+        self._note_mismatches(dataset, files)
 
-    def _note_mismatches(self, files: Files) -> None:
+    def _note_mismatches(self, dataset: Dataset, files: Files) -> None:
         subjects = [folder for folder in self.folders if folder.startswith("sub-")]
         no_folder = sorted(self.rows.keys() - set(subjects))
-        by_number = {re.sub(r"(?<!\d)0+(?=\d)", "", row).lower(): row for row in no_folder}
+        on_disk, settings = dataset.contents.on_disk, dataset.job.settings
+        by_number = {_unpadded(on_disk(row)): row for row in no_folder}
         for subject in (s for s in subjects if s not in self.rows):
-            twin = by_number.get(re.sub(r"(?<!\d)0+(?=\d)", "", subject).lower())
+            twin = by_number.get(_unpadded(on_disk(subject)))
+            if twin and bool(overrides(settings, on_disk(twin))) != bool(
+                overrides(settings, on_disk(subject))
+            ):
+                raise InputError(
+                    f"settings: the folder {on_disk(subject)} is probably the row {on_disk(twin)} "
+                    "of participants.tsv, and only one is named. Name both, or mend the row."
+                )
             near = did_you_mean(subject, no_folder) if len(no_folder) < 20 else ""
             hint = f"{subject} is probably the row {twin}" if twin else near and f"{subject}.{near}"
             files.findings.add(codes.NO_ROW, subject, hint)
@@ -116,6 +154,10 @@ class Roster:
         for subject, positions in self._positions(dataset, table).items():
             if subject in self.rows or subject in self.folders:
                 self._samples.setdefault(subject or "", []).append((name, table, positions))
+            elif subject is None and any(table.columns[ID][at] for at in positions):
+                keeper.withhold_rows(
+                    name, rows_at(table, positions), positions, privacy.IDENTIFYING
+                )
             else:
                 for position in positions:
                     keeper.add_row(name, rows_at(table, [position]), position)
@@ -147,7 +189,7 @@ class Roster:
             fields["ageReference"] = "birth"
         for name, table, positions in self._samples.get(subject, ()):
             for position in positions:
-                holder.add_row(name, rows_at(table, [position]), position)
+                holder.add_row(name, _row(unit, table, position), position)
         features = {PATH: joined(unit.dataset.root, subject), **self._phenotypes.get(subject, {})}
         return fields | compact(consent=standing.consent, access=standing.access), features
 
@@ -169,7 +211,7 @@ class Roster:
                 findings.add(code, unit.folder, detail)
         for position in repeats:
             findings.add(codes.REPEATED_ROW, unit.folder)
-            row = rows_at(self._table, [position]) | ({ID: [unit.folder]} if is_renamed else {})
+            row = _row(unit, self._table, position)
             holder.add_row(name, self._without_old_age(holder, name, row, position), position)
         return fields
 

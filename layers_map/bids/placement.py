@@ -59,6 +59,8 @@ class Placement:
     wholes: list[Whole] = field(default_factory=list)
     headers: list[tuple[str, Layout]] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
+    # (table, participant_id, species): what goes without saying until the column is there
+    implied: list[tuple[str, str, str | None]] = field(default_factory=list)
     spare_rows: list[Row] = field(default_factory=list)  # written only if their table is
 
     def add(self, other: "Placement") -> None:
@@ -104,6 +106,10 @@ class Placement:
             own.sort(key=lambda row: (row.position is None, row.position or 0))
             keys = dict.fromkeys(key for row in own for key in row.cells)
             columns = {key: [row.cells.get(key) for row in own] for key in keys}
+            if "species" in columns:
+                implied = {who: what for table, who, what in self.implied if table == path}
+                both = zip(columns["species"], columns["participant_id"], strict=True)
+                columns["species"] = [own or implied.get(who or "") for own, who in both]
             shape = standard.shape(parse_name(path).suffix)
             header = headers.get(path, {"columns": [shape.key]})
             yield path, layout.render_table(columns, len(own), header, shape, withheld(path))

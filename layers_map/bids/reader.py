@@ -1,8 +1,10 @@
 """A BIDS dataset into records: the root folder here, and each subject as a unit of work."""
 
 from dataclasses import replace
+from typing import Any
 
 from layers_map.bids import codes, layout, rules
+from layers_map.bids.citation import cited_keys
 from layers_map.bids.dataset import Dataset, HeaderReaders, Unit
 from layers_map.bids.files import Contents, Files
 from layers_map.bids.holdings import Holder
@@ -10,7 +12,7 @@ from layers_map.bids.identity import dataset_doi, identity
 from layers_map.bids.inheritance import Inheritance, index_of
 from layers_map.bids.names import DESCRIPTION, UNDESCRIBED, Name, is_readme, joined, parse_name
 from layers_map.bids.participants import Roster
-from layers_map.bids.renaming import Renaming
+from layers_map.bids.renaming import SUBJECT, Renaming
 from layers_map.bids.subject import FolderReader, read_folder
 from layers_map.bundle import codes as common
 from layers_map.bundle.job import Job
@@ -22,7 +24,7 @@ from layers_map.bundle.tally import Tally
 from layers_map.errors import InputError
 from layers_map.mapping import privacy
 from layers_map.mapping.consent import label_of
-from layers_map.mapping.features import prefixed, with_features
+from layers_map.mapping.features import prefixed, to_text, with_features
 from layers_map.mapping.wire import COLLECTION, Wire, clip, compact
 from layers_map.sources.tree import Tree
 from layers_map.text import decode
@@ -72,7 +74,12 @@ class _RootReader:
         guarded = any(dataset.standing(name).guarded for name in ("", *job.settings.participants))
         with Shard(job, dataset.keys, joined(dataset.root, "dataset"), dataset.collection) as shard:
             self._shard = shard
-            self._files = files = Files(dataset.contents, shard.findings, guarded=guarded)
+            self._files = files = Files(
+                dataset.contents,
+                shard.findings,
+                guarded=guarded,
+                is_withdrawn=dataset.names_the_withdrawn,
+            )
             self._holder = Holder(shard, dataset.collection, guarded=guarded)
             dataset.index = index_of(descriptions)
             dataset.inherited = {name.path: files.get(name) for name in descriptions}
@@ -101,7 +108,9 @@ class _RootReader:
         path = joined(dataset.root, DESCRIPTION)
         content = dataset.inherited.get(path)
         description = (content and content.public) or {}
-        fields, residue = rules.DATASET.forward(description)
+        cited = self._citation(names)
+        implied = {key: cited[key] for key in cited if key not in description}
+        fields, residue = rules.DATASET.forward(description | implied)
         if content and content.public is not None:
             self._files.use(path, list(description))
             self._holder.note(path, own=True)
@@ -119,13 +128,29 @@ class _RootReader:
                 fields |= self._readme(name, is_first="description" not in fields)
         # Even when it lists nothing, this feature says that the dataset came from BIDS.
         features = {layout.FILES: "{}"} | ({PATH: dataset.root} if dataset.root else {})
+        if implied:
+            marks = {key: layout.fingerprint(value) for key, value in implied.items()}
+            features[layout.SIDECARS] = to_text({"": marks})
         return fields, features | prefixed(layout.RESIDUE, residue)
+
+    def _citation(self, names: list[Name]) -> dict[str, Any]:
+        path = joined(self._dataset.root, "CITATION.cff")
+        try:
+            raw = self._dataset.tree.read(path) if any(n.path == path for n in names) else None
+            cited = cited_keys(raw) if raw else {}
+        except InputError as error:
+            self._shard.findings.add(codes.UNREADABLE_EXTRA, path, str(error))
+            return {}
+        return {k: v for k, v in cited.items() if self._dataset.job.policy.is_credit(k, v)}
 
     def _readme(self, name: Name, *, is_first: bool) -> Wire:
         raw = None
         try:
             if (raw := self._dataset.tree.read(name.path)) is None:
                 self._shard.findings.add(common.CONTENT_ABSENT, name.path)
+                return {}
+            if self._dataset.job.policy.is_withheld("README"):
+                self._holder.withhold(name.path, [((), privacy.BY_SETTINGS, raw.decode("latin-1"))])
                 return {}
             document = {"text": self._dataset.renaming.text(decode(raw))}
         except InputError as error:
@@ -134,6 +159,14 @@ class _RootReader:
             else:  # such as README.pdf
                 self._holder.withhold(name.path, [((), privacy.UNREADABLE, raw.decode("latin-1"))])
             return {}
+        if self._dataset.job.settings.participants:
+            named = {match[1] for match in SUBJECT.finditer(document["text"])}
+            for subject in sorted(named):
+                if (
+                    self._dataset.contents.on_disk(subject) != subject
+                    or self._dataset.standing(subject).withdrawn
+                ):
+                    self._shard.findings.add(codes.TELLING_README, name.path)
         fields, residue = rules.README.forward(document) if is_first else ({}, document)
         self._holder.values(name.path, residue)
         self._holder.note(name.path, **compact(own=True if fields else None))

@@ -60,13 +60,17 @@ PLAIN = Rules(
 SIGNAL = PLAIN.plus(
     "Sidecars of sampled signals",
     Rule("SamplingFrequency", "signal.sampling_frequency_milli_hz", HERTZ),
-    Rule("PowerLineFrequency", "signal.power_line_frequency_milli_hz", HERTZ),
-    Rule("RecordingDuration", "signal.recording_duration_nanos", SECONDS),
+    Rule("PowerLineFrequency", "signal.power_line_frequency_milli_hz", bids.positive(HERTZ)),
+    Rule("RecordingDuration", "signal.recording_duration_nanos", bids.positive(SECONDS)),
     Rule("RecordingType", "signal.recording_type", words.RECORDING_TYPE),
-    Rule("EpochLength", "signal.epoch_length_nanos", bids.EPOCH_LENGTH, optional=True),
+    Rule("EpochLength", "signal.epoch_length_nanos", bids.positive(SECONDS), optional=True),
     Rule("HardwareFilters", "signal.filters[stage=hardware]", bids.filters("hardware")),
     Rule("SoftwareFilters", "signal.filters[stage=software]", bids.filters("software")),
-    Rule("HeadCircumference", "signal.head_circumference_nanometres", scaled("cm", "nm")),
+    Rule(
+        "HeadCircumference",
+        "signal.head_circumference_nanometres",
+        bids.positive(scaled("cm", "nm")),
+    ),
     Rule("CogAtlasID", "signal.cog_atlas_ref", bids.ATLAS_REF),
     *_device("signal.device"),
 )
@@ -74,30 +78,32 @@ SIGNAL = PLAIN.plus(
 REFERENCE = ("signal.reference_scheme", "signal.reference_description", "signal.reference_sensor")
 PLACEMENT = vocabulary(
     {
-        "10-20": ("10-20", "10/20", "10-20 system", "international 10-20", "standard_1020"),
-        "10-10": ("10-10", "10/10", "10-10 system", "10 percent system", "10% system"),
-        "10-5": ("10-5", "10/5", "10-5 system", "10-05", "standard_1005"),
+        **{
+            s: (s, s.replace("-", "/"), f"standard_10{s[3:]:0>2}")
+            for s in ("10-20", "10-10", "10-5")
+        },
         **{f"biosemi-{n}": (f"biosemi-{n}",) for n in (32, 64, 128)},
         **{f"egi-hydrocel-{n}": (f"GSN-HydroCel-{n}",) for n in (128, 256)},
     },
     other="custom",
+    key=bids.placement_key,
 )
 EEG = SIGNAL.plus(
     "EEG sidecars",
     Rule("EEGReference", REFERENCE, bids.REFERENCING),
-    Rule("EEGGround", "signal.ground_sensor", bids.GROUND, optional=True),
+    Rule("EEGGround", "signal.ground_sensor", bids.GROUND, keep=True, optional=True),
     Rule("EEGPlacementScheme", "signal.placement_scheme", PLACEMENT),
 )
 IEEG = SIGNAL.plus(
     "iEEG sidecars",
     Rule("iEEGReference", REFERENCE, bids.REFERENCING),
-    Rule("iEEGGround", "signal.ground_sensor", bids.GROUND, optional=True),
+    Rule("iEEGGround", "signal.ground_sensor", bids.GROUND, keep=True, optional=True),
     Rule("iEEGPlacementScheme", "signal.placement_scheme", PLACEMENT),
 )
 EMG = SIGNAL.plus(
     "EMG sidecars",
     Rule("EMGReference", REFERENCE, bids.REFERENCING),
-    Rule("EMGGround", "signal.ground_sensor", bids.GROUND, optional=True),
+    Rule("EMGGround", "signal.ground_sensor", bids.GROUND, keep=True, optional=True),
     Rule("EMGPlacementScheme", "signal.placement_scheme", PLACEMENT),
 )
 DEWAR = vocabulary(
@@ -190,9 +196,9 @@ CHANNELS = Rules(
     Rule("notch", "notch_milli_hz", measured("Hz", "mHz")),
     Rule("status", "status", words.CHANNEL_STATUS),
     Rule("status_description", "status_description"),
-    Rule("reference", "reference_channel", TO_CHANNEL, optional=True),
-    Rule("source", "source_sensor", TO_SENSOR, optional=True),
-    Rule("detector", "detector_sensor", TO_SENSOR, optional=True),
+    Rule("reference", "reference_channel", TO_CHANNEL, keep=True, optional=True),
+    Rule("source", "source_sensor", TO_SENSOR, keep=True, optional=True),
+    Rule("detector", "detector_sensor", TO_SENSOR, keep=True, optional=True),
     Rule("wavelength_nominal", "wavelength_picometres", measured("nm", "pm")),
 )
 SENSOR_TYPE = vocabulary(
@@ -256,7 +262,7 @@ COORDINATES = frame_rules("EEG", "AnatomicalLandmark")
 
 EVENT_EXTRAS = (
     Rule("HED", "knowledge_refs[source=hed]", bids.HED_REFS),
-    Rule("channel", "anchor.signal_span.channels", bids.EVENT_CHANNELS),
+    Rule("channel", "anchor.signal_span.channels", bids.EVENT_CHANNELS, keep=True),
 )
 EVENTS = labelled("events.tsv", "trial_type", Rule("value", "value", NAME), *EVENT_EXTRAS)
 EVENTS_BY_VALUE = labelled("events.tsv without trial_type", "value", *EVENT_EXTRAS)

@@ -93,7 +93,11 @@ NUMERIC = frozenset(
 @cache
 def shape(suffix: str) -> Shape:
     known = defined_columns(suffix) | ({"value", "sample"} if suffix == "events" else set())
-    return Shape(KEY_COLUMNS.get(suffix, "name"), known, NUMERIC)
+    return Shape(
+        KEY_COLUMNS.get(suffix, "name"),
+        known,
+        NUMERIC & ({"onset", "duration"} if suffix == "events" else known),
+    )
 
 
 def by_column(dictionary: dict[str, Any], suffix: str) -> dict[str, Any]:

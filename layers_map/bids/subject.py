@@ -24,6 +24,7 @@ from layers_map.mapping.wire import PARTICIPANT
 from layers_map.sources.tables import Table
 
 LITTER = re.compile(r"/(\._[^/]*|\.DS_Store)\Z")
+DATED = re.compile(r"(?<!\d)(19|20)\d\d-?[01]\d-?[0-3]\d")
 NO_TIMELINE = ("sbref", "boldref", "mask", "dseg", "physioevents", "m0scan")
 UNTIMED_DATATYPES = ("anat", "fmap", "dwi", "micr")
 
@@ -42,7 +43,11 @@ def read_folder(shared: tuple[Dataset, Roster], folder: str) -> Outcome:
     private = is_subject and standing.withdrawn
     with Shard(dataset.job, dataset.keys, path, dataset.collection, private=private) as shard:
         files = Files(
-            dataset.contents, shard.findings, guarded=standing.guarded, inherited=dataset.inherited
+            dataset.contents,
+            shard.findings,
+            guarded=standing.guarded,
+            inherited=dataset.inherited,
+            is_withdrawn=None if private else dataset.names_the_withdrawn,
         )
         descriptions, data = _list(dataset, path, shard) if folder in roster.folders else ([], {})
         inheritance = Inheritance(dataset.root, dataset.index, index_of(descriptions))
@@ -67,9 +72,11 @@ def _list(
     """A folder's descriptions, and its data files by the recording that they belong to."""
     descriptions = []
     walked = set()
+    bad: list[InputError] = []
     data: dict[str, list[tuple[Name, str]]] = defaultdict(list)
     try:
-        for path in map(dataset.renaming.path, dataset.tree.walk(dataset.contents.on_disk(folder))):
+        paths = dataset.tree.walk(dataset.contents.on_disk(folder), bad=bad)
+        for path in map(dataset.renaming.path, paths):
             name = parse_name(folder + recording_of(path[len(folder) :]))
             if name.path == path and name.is_description:
                 descriptions.append(name)
@@ -81,7 +88,9 @@ def _list(
                 own = (dataset.renaming.path(p) for p in inside if not LITTER.search(p))
                 data[name.stem] += [(name, member) for member in own]
     except InputError as error:
-        shard.findings.add(common.UNREADABLE_FILE, folder, str(error))
+        bad.append(error)
+    for problem in bad:
+        shard.findings.add(common.UNREADABLE_FILE, folder, str(problem))
     return descriptions, data
 
 
@@ -103,7 +112,7 @@ class FolderReader:
         self._unit = unit
         self._path = joined(unit.dataset.root, unit.folder)
         self._recordings: list[Recording] = []
-        self._by_member: dict[str, Recording] = {}
+        self._by_stem: dict[str, Recording] = {}
         self._sessions: dict[str, SessionReader] = {}
 
     def read_media(self, descriptions: list[Name], data: dict[str, list[tuple[Name, str]]]) -> None:
@@ -112,7 +121,7 @@ class FolderReader:
             main = kinds.main_file([name for name, _ in members])
             recording = RecordingReader(unit, main, [path for _, path in members]).read()
             self._recordings.append(recording)
-            self._by_member |= {name.path: recording for name, _ in members}
+            self._by_stem[main.stem] = recording
         groups: dict[tuple[object, ...], tuple[Name, list[Recording]]] = {}
         for recording in self._recordings:
             name = recording.name
@@ -178,10 +187,34 @@ class FolderReader:
                 self._share_rows(name, content.table, keeper)
             else:
                 keeper.rest_of(name, content, unit.files.used.get(name.path))
+        self._note_what_names_tell(descriptions)
         unit.shard.add(holder.uri, PARTICIPANT, with_features(fields, features | holder.features()))
         for session in self._sessions.values():
             session.write()
         return []
+
+    def _scanned(self, table: Name, label: str) -> Recording | None:
+        """The recording of a row, whose path may start at the root or have another extension."""
+        stems = (
+            parse_name(joined(top, label)).stem for top in (table.folder, self._unit.dataset.root)
+        )
+        found = next((self._by_stem[stem] for stem in stems if stem in self._by_stem), None)
+        if found is None:
+            self._unit.shard.findings.add(codes.NO_DATA_FILE, table.path, "a row of scans.tsv")
+        return found
+
+    def _note_what_names_tell(self, descriptions: list[Name]) -> None:
+        unit, findings = self._unit, self._unit.shard.findings
+        old = unit.dataset.contents.on_disk(unit.folder).removeprefix("sub-")
+        is_renamed = f"sub-{old}" != unit.folder and not old.isdecimal() and len(old) > 2
+        for name in (*descriptions, *(recording.name for recording in self._recordings)):
+            if is_renamed and old.lower() in name.path.replace(unit.folder, "").lower():
+                findings.add(codes.TELLING_NAME, name.path, "the participant's old label")
+            if unit.standing.guarded and DATED.search(name.path):
+                findings.add(codes.TELLING_NAME, name.path, "a date")
+            is_sidecar = name.suffix == name.datatype or name.suffix in ("bold", "T1w")
+            if is_sidecar and name.extension == ".json" and name.path not in unit.files.used:
+                findings.add(codes.NO_DATA_FILE, name.path, "a sidecar")
 
     def _share_rows(self, name: Name, table: Table, keeper: Holder) -> None:
         """Give each row of scans.tsv or sessions.tsv to the record that it is about."""
@@ -189,7 +222,7 @@ class FolderReader:
         key = "filename" if name.suffix == "scans" else "session_id"
         for position, text in enumerate(table.columns[key]):
             label = (text or "").replace("\\", "/").removeprefix("./").rstrip("/")
-            recording = self._by_member.get(f"{name.folder}/{label}") if key == "filename" else None
+            recording = self._scanned(name, label) if key == "filename" else None
             folder = (
                 self._session_folder(recording.name)
                 if recording

@@ -29,6 +29,7 @@ from layers_map.mapping.moments import (
 )
 from layers_map.mapping.privacy import OLD_AGE, Withheld, restore_columns
 from layers_map.mapping.rows import backward_rows
+from layers_map.mapping.subjects import SPECIES
 from layers_map.mapping.wire import PARTICIPANT, Wire
 from layers_map.sources.tables import column_keys
 from layers_map.sources.tree import Pin
@@ -142,7 +143,8 @@ def _write_participant(export: Export, plan: Plan, uri: str, folder: str) -> Non
     own, context = plan.tables.get(path, ({}, Context()))
     keys = column_keys(own.get("columns", ()), standard.shape("participants"))
     if "species" not in keys and record.get("species") == implied_species(subject):
-        record.pop("species", None)
+        species = SPECIES.backward(record.pop("species"), None) if "species" in record else None
+        export.placement.implied.append((path, subject, species))
     residue = {key: text for key, text in (cells or {}).items() if text is not None}
     is_new_weight = "weightGrams" in record and not context.about("weight", "Units")
     if is_new_weight:

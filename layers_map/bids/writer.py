@@ -103,11 +103,15 @@ def _renaming(
             new = subjects[old] = _new_label("sub-", record["participantId"])
         if names.setdefault(joined(root, new), owner) != owner:
             raise InputError(f"two participants have the id {new}")
+        ids: set[str] = set()
         for uri in filter(None, groups[owner]):
             session = store.get(uri)
             was = (foreign.own_folder(features_of(session)) or "").rpartition("/")[2]
             if was.startswith("ses-") and was != session["sessionId"]:
                 sessions[old, was] = _new_label("ses-", session["sessionId"])
+            if was and (own := sessions.get((old, was), was)) in ids:
+                raise InputError(f"two sessions of {new} have the id {own}")
+            ids.add(sessions.get((old, was), was))
     return Renaming(subjects, sessions)
 
 
@@ -122,6 +126,9 @@ def _write_collection(export: Export, plan: Plan, uri: str, record: Wire) -> str
     place_holdings(export, uri, features)
     path = joined(root, DESCRIPTION)
     description = rules.DATASET.backward(record, unprefixed(layout.RESIDUE, features))
+    for key, mark in layout.layout_in(features, layout.SIDECARS).get("", {}).items():
+        if key in description and layout.fingerprint(description[key]) == mark:
+            del description[key]  # it came from CITATION.cff, and was not edited
     if not is_bids:
         description = {
             "Name": "n/a",

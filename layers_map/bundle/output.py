@@ -15,7 +15,7 @@ from layers_map.sources.digests import digest_file
 from layers_map.sources.tree import LocalTree, Pin
 
 HASHES = ("md5", "sha1", "sha256", "sha512")
-UNSAFE = re.compile(r"\A[A-Za-z]:|[\\\0]|(?:\A|/)(?:\.{0,2}|(?i:\.git))(?:/|\Z)")
+UNSAFE = re.compile(r"\A[A-Za-z]:|\0|(?:\A|[/\\])(?:\.{0,2}|(?i:\.git))(?:[/\\]|\Z)")
 
 
 def checked(path: object) -> str:

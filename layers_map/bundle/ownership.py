@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from layers_map.bundle.keys import head_uri
+from layers_map.bundle.pins import PATH
 from layers_map.mapping.consent import is_withdrawn
+from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import (
+    COLLECTION,
     EXPRESSION,
     LAYER,
     MEDIA,
@@ -41,6 +44,13 @@ def with_dependants(store: "Store", uris: Iterable[str]) -> set[str]:
     found = set(uris)
     if not found:
         return found
+    if len(store.uris(COLLECTION)) > 1:  # a derivative has its own record of the same person
+        folders = {
+            uri: features_of(p).get(PATH, uri).rpartition("/")[2]
+            for uri, p in store.all(PARTICIPANT)
+        }
+        people = {folders[uri] for uri in found if uri in folders}
+        found |= {uri for uri, folder in folders.items() if folder in people}
     expressions: dict[str, list[bool]] = {}
     for nsid in OWNER_FIELDS:
         for uri in store.uris(nsid):
@@ -105,8 +115,6 @@ def forget(record: Wire, gone: set[str]) -> bool:
 
 def remove(store: "Store", uris: Iterable[str]) -> None:
     """Remove records with all that belongs to them, and every reference to them."""
-    from layers_map.records import RECORD_TYPES
-
     gone = with_dependants(store, uris)
     for uri in gone:
         store.delete(uri)
@@ -123,12 +131,6 @@ def remove(store: "Store", uris: Iterable[str]) -> None:
             if nsid == SESSION and not record["streams"]:
                 emptied.append(uri)
                 continue
-            fresh = RECORD_TYPES[nsid].from_wire(record)
-            # A model that was handed out stays the one that the bundle saves.
-            model = store.models.get(uri, fresh)
-            for name in type(fresh).model_fields:
-                if getattr(model, name) != getattr(fresh, name):
-                    setattr(model, name, getattr(fresh, name))
-            store.put(uri, model)
+            store.update(uri, record)
     if emptied:
         remove(store, emptied)

@@ -8,6 +8,7 @@ from layers_map.bundle import codes, folder
 from layers_map.bundle.job import Job
 from layers_map.bundle.keys import head_uri, nsid_of, part_uri
 from layers_map.bundle.lines import parse
+from layers_map.bundle.mending import forget_removed_channels
 from layers_map.bundle.ownership import forget, orphans, withdrawn_records
 from layers_map.bundle.private import dump_withheld
 from layers_map.bundle.shard import Shard
@@ -23,6 +24,7 @@ Place = tuple[str, bool]  # a shard's name, and whether it is private
 def save(store: Store, job: Job) -> Tally:
     """Untouched records keep their bytes. Memberships and counts follow the other records."""
     folder.start(job.folder)
+    forget_removed_channels(store)
     saver = _Saver(store, job, orphans(store), withdrawn_records(store))
     tally = saver.write()
     for finding in tally.findings:

@@ -32,6 +32,23 @@ def _reference_under(field: str) -> re.Pattern[bytes]:
     return re.compile(rb'"%s"\s*:\s*\[?\s*"(at://[^"]+)"' % field.encode())
 
 
+def _updated(live: Any, fresh: Any) -> Any:
+    """`live`, changed in place to equal `fresh`, where both have the same shape."""
+    if live == fresh:
+        return live
+    if type(live) is type(fresh) is list and len(live) == len(fresh):
+        live[:] = map(_updated, live, fresh)
+        return live
+    if type(live) is not type(fresh) or not hasattr(type(live), "model_fields"):
+        return fresh
+    for name in type(live).model_fields:
+        if (value := _updated(getattr(live, name), getattr(fresh, name))) is not getattr(
+            live, name
+        ):
+            setattr(live, name, value)
+    return live
+
+
 class Store:
     """What writers and tools read. A record is whole here: continuations are joined to it.
 
@@ -192,6 +209,13 @@ class Store:
         self.models[uri] = model
         self._by_type[nsid_of(uri)][uri] = None
         self.changed = True
+
+    def update(self, uri: str, record: Wire) -> None:
+        """Change a record. Models that were handed out, and their parts, stay live."""
+        from layers_map.records import RECORD_TYPES
+
+        fresh = RECORD_TYPES[nsid_of(uri)].from_wire(record)
+        self.put(uri, _updated(self.models.get(uri), fresh))
 
     def delete(self, uri: str) -> None:
         for table in (self.models, self.lines, self._by_type[nsid_of(uri)]):

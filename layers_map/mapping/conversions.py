@@ -30,7 +30,10 @@ class Context:
 
     def about(self, key: str, what: str) -> Any:
         described = self.dictionary.get(key)
-        return described.get(what) if isinstance(described, dict) else None
+        if not isinstance(described, dict):
+            return None
+        spellings = (what, what.lower(), what.removesuffix("s"), what.lower().removesuffix("s"))
+        return next((described[name] for name in spellings if name in described), None)
 
 
 @dataclass(frozen=True)

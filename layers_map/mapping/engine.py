@@ -30,6 +30,7 @@ class Rule:
     field: str | tuple[str, ...]
     conversion: Conversion | Contextual = TEXT
     default: Any = None
+    keep: bool = False  # a name stays as residue, for when what it refers to is removed
     optional: bool = False  # good values often have no typed form, so that is no finding
 
 
@@ -153,7 +154,7 @@ def forward(steps: Sequence[Step], source: Mapping[str, Any]) -> Mapped:
         value = source.get(step.rule.key)
         if (typed := step.typed(value)) is not None:
             step.put(fields, typed)
-            if value is not None and same(step.source(typed), value):
+            if value is not None and not step.rule.keep and same(step.source(typed), value):
                 del residue[step.rule.key]
     return Mapped(fields, residue)
 
@@ -168,4 +169,6 @@ def backward(steps: Sequence[Step], fields: Wire, residue: Mapping[str, Any]) ->
             source[key] = earlier
         elif (value := step.source(typed, earlier)) is not None:
             source[key] = value
+        elif typed is not None and step.rule.keep and key in residue:
+            source[key] = earlier
     return source | rest

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from layers_map.mapping.rows import Column, Columns
+from layers_map.mapping.subjects import reveals_old_age
 from layers_map.settings import Settings
 
 # Why a value is withheld.
@@ -29,7 +30,8 @@ IDENTIFYING_WORDS = frozenset(
     | {"comment", "comments", "note", "notes", "remark", "remarks"}
 )
 IDENTIFYING_STEMS = re.compile(
-    r"birth|patient(?!position)|dicom|surname|e?mailad|email|telephone|address|postal|zipcode"
+    r"^dob$|^pat(id|name)|^pt(id|name)|geburt|naissance|nacimiento"
+    r"|birth|patient(?!position)|dicom|surname|e?mailad|email|telephone|address|postal|zipcode"
     r"|experimenter|medicalrecord|socialsecurity|hospital(id|n)|stationname|(study|case)id$"
     r"|(first|last|full|given|family|middle|maiden|nick|real|user|host|computer|operators?)name"
     r"|(subject|subj|participant|person|parent|mother|father|child|donor|rater|contact)s?name"
@@ -37,26 +39,39 @@ IDENTIFYING_STEMS = re.compile(
     r"|^(user|host|account|mobile|worker)(id|number)?$|mobile(number|phone)|(account|user|worker)id"
     r"|contact(info|person|details)|emergencycontact|subjectartefact"
 )
+WHO = ("subject", "subj", "participant")  # experiment software keeps initials under these
 DATE_WORDS = frozenset({"date", "datetime", "dates"})
 NAME_LIKE = frozenset({"name", "names", "contact", "id"})
 PERSON_WORDS = frozenset(
     {"subject", "participant", "patient", "person", "donor", "contact", "owner"}
 )
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-TELLING = re.compile(
-    r"(?P<date>^\s*(?:(?:1[89]|20)\d\d([-/.])[01]?\d\2[0-3]?\d|(?:19|20)\d\d[01]\d[0-3]\dT\d"
-    r"|[0-3]?\d([-/.])[0-3]?\d\3(?:1[89]|20)\d\d|[0-3]?\d[- ][A-Z][a-z]{2,8}[- ](?:19|20)\d\d)"
-    r"(?:[T ,]*[\d:.,+Z -]*(?:[AP]M)?)$)"
+YEAR, MONTH, DAY = r"(?:1[89]|20)\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
+MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?i:[a-z]{0,6})\.?"
+DATES = (
+    rf"{YEAR}(?P<a>[-/._]){MONTH}(?P=a){DAY}(?!\d)",
+    rf"{YEAR}[01]\d[0-3]\d(?:[T_ ]\d\d|[0-2]\d[0-5]\d[0-5]\d\Z)",
+    rf"{DAY}(?P<b>[-/.]){DAY}(?P=b){YEAR}(?!\d)",
+    rf"(?:{DAY}/{DAY}/|\d\d\.[01]\d\.)\d\d(?:\Z| )",
+    rf"(?:{YEAR}[-_ ]{MONTH_NAME}[-_ ]{DAY}|{DAY}\.?[- ]{MONTH_NAME}[- ]\d\d)",
+    rf"(?:\w{{3,9}},? )?{MONTH_NAME} +{DAY},? (?:[\d:]{{5,8}} (?:\w+ )?)?{YEAR}",
+)
+TOP_FOLDERS = (
+    "home|Users|mnt|media|Volumes|scratch|root|data|gpfs|lustre|projects?|work|nfs|srv|tmp"
+)
+TELLING = (
+    rf"(?P<date>\A\s*(?:{'|'.join(DATES)}))"
     r"|(?P<contact>[\w.+-]@[\w-]{1,63}(?:\.[\w-]{1,63}){0,4}\.[A-Za-z]{2,})"
     r"|(?P<path>^(?:/(?!sub-|derivatives/|stimuli/|sourcedata/|code/)[^/\s]+/[^/\s]|~/)"
-    r"|(?<![\w/.:-])(?:/(?:home|Users|mnt|media|Volumes|scratch|root)/\w|[A-Za-z]:[\\/][\w.]"
-    r"|\\\\[\w.-]+\\|file://))",
-    re.MULTILINE,
+    rf"|(?<![\w/.:-])(?:/(?:{TOP_FOLDERS})/\w|[A-Za-z]:[\\/][\w.]|\\\\[\w.-]+\\|file://))"
 )
 # Everything that TELLING finds holds one of these. Each starts with a literal, so it scans fast.
 TELLING_MARKS = tuple(
     re.compile(mark).search
-    for mark in ("@", "/", r"\\", r"-\w{1,9}[- ]\d", r"\.\d\d?\.\d", r" \w{3,9}[- ]\d", r"T\d\d")
+    for mark in (
+        *("@", "/", r"\\", r"T\d\d", r"_\w{1,9}_\d|_\d\d", r"-\w{1,9}[- ]\d", r"\.\d\d?\.\d"),
+        *(r" \d", r"\n[12]\d{13}"),
+    )
 )
 VALUE_REASONS = {"date": DATE, "contact": CONTACT, "path": LOCAL_PATH}
 
@@ -91,13 +106,14 @@ def name_reason(name: str, parent: str = "") -> str | None:
 
 
 def _may_tell(text: str) -> bool:
-    return any(search(text) for search in TELLING_MARKS)
+    lines = f"\n{text}"
+    return any(search(lines) for search in TELLING_MARKS)
 
 
 @lru_cache(maxsize=4096)
 def value_reason(text: str) -> str | None:
     """Why this text is withheld under any name, if it is."""
-    match = TELLING.search(text) if _may_tell(text) else None
+    match = re.search(TELLING, text, re.MULTILINE) if _may_tell(text) else None
     return VALUE_REASONS[match.lastgroup] if match and match.lastgroup else None
 
 
@@ -119,6 +135,9 @@ class Policy:
     def is_public_key(self, name: str) -> bool:
         return name.casefold() in self._keys and name.casefold() not in self._withheld
 
+    def is_withheld(self, name: str) -> bool:
+        return name.casefold() in self._withheld
+
     def is_credit(self, name: str, value: Any) -> bool:
         """Whether a dataset's own title, authors or terms can be published unscreened."""
         texts = value if isinstance(value, list) else [value]
@@ -139,11 +158,8 @@ class Policy:
         """
         if self.is_public_column(name):
             return None
-        is_bare_name = not own_name and name.partition("#")[0].strip().lower() in (
-            "name",
-            "names",
-            "contact",
-        )
+        bare = name.partition("#")[0].strip().lower()
+        is_bare_name = bare in WHO or (not own_name and bare in ("name", "names", "contact"))
         reason = self._name_reason(name, "", guarded) or (IDENTIFYING if is_bare_name else None)
         return reason or (None if allowed else UNDEFINED)
 
@@ -164,7 +180,7 @@ class Policy:
         public: dict[str, Column] = {}
         hidden: list[Hidden] = []
         for name, cells in columns.items():
-            is_allowed = allowed is None or name in allowed
+            is_allowed = name != "participant_id" if allowed is None else name in allowed
             why = self.column_reason(name, allowed=is_allowed, own_name=own_name, guarded=guarded)
             if why:
                 whole = {row_id(n): text for n, text in enumerate(cells) if text is not None}
@@ -174,9 +190,12 @@ class Policy:
             # HED tags look like paths.
             if name in exempt or name == "HED" or self.is_public_column(name):
                 continue
-            if not _may_tell("\n".join(filter(None, cells))):
+            if allowed is None and name.lower() == "age":
+                reasons = {text: OLD_AGE for text in set(cells) if text and reveals_old_age(text)}
+            elif _may_tell("\n".join(filter(None, cells))):
+                reasons = {t: why for t in set(cells) if t and (why := value_reason(t))}
+            else:
                 continue
-            reasons = {text: why for text in set(cells) if text and (why := value_reason(text))}
             for why in sorted(set(reasons.values())):
                 some = {row_id(n): t for n, t in enumerate(cells) if t and reasons.get(t) == why}
                 hidden.append(((name,), why, some))
@@ -205,11 +224,10 @@ class Policy:
             if self.is_public_key(key):
                 public[key] = value
             elif describes(key, value):
-                secret = self.column_reason(key, own_name=own_name) if "Levels" in value else None
-                if secret:
-                    hidden.append(((key, "Levels"), secret, value["Levels"]))
-                    value = {name: item for name, item in value.items() if name != "Levels"}
-                public[key] = self._inside(value, (key,), hidden, guarded)
+                telling = self._telling_parts(key, value, own_name)
+                hidden += [((key, part), why, value[part]) for part, why in telling.items()]
+                rest = {part: item for part, item in value.items() if part not in telling}
+                public[key] = self._inside(rest, (key,), hidden, guarded)
             elif reason := reason or (
                 _own_reason(key, value) if allowed(key, value) else UNDEFINED
             ):
@@ -217,6 +235,19 @@ class Policy:
             else:
                 public[key] = self._inside(value, (key,), hidden, guarded)
         return public, hidden
+
+    def _telling_parts(self, column: str, entry: dict[str, Any], own_name: bool) -> dict[str, str]:
+        """The parts of a column's description that list values which are withheld."""
+        listing = [part for part in ("Levels", "HED") if isinstance(entry.get(part), dict)]
+        if column.lower() == "age":
+            parts = (part for part in (*listing, "Minimum", "Maximum") if part in entry)
+            return {part: OLD_AGE for part in parts if reveals_old_age(str(entry[part]))}
+        why = (
+            IDENTIFYING
+            if column == "participant_id"
+            else self.column_reason(column, own_name=own_name)
+        )
+        return dict.fromkeys(listing, why) if why else {}
 
     def _inside(
         self, value: Any, at: tuple[str | int, ...], hidden: list[Hidden], guarded: bool
@@ -276,5 +307,7 @@ def restore_columns(
         if item.reason != FORM and len(item.at) == 1:
             cells = restored.get(str(item.at[0]), [None] * len(row_ids))
             rows = zip(cells, row_ids, strict=True)
-            restored[str(item.at[0])] = [item.value.get(i) if c is None else c for c, i in rows]
+            restored[str(item.at[0])] = [
+                item.value.get(i, c) if c in (None, "n/a") else c for c, i in rows
+            ]
     return restored

@@ -83,7 +83,7 @@ def _source(step: Step, typed: Any, earlier: str | None, words: Mapping[str, str
 
 
 def _returns(step: Step, text: str, typed: Any, words: Mapping[str, str]) -> bool:
-    back = _source(step, typed, None, words)
+    back = None if step.rule.keep else _source(step, typed, None, words)
     if back == text or back is None or not step.conversion.numeric:
         return back == text
     return (number := decimal(text)) is not None and number == decimal(back)
@@ -105,7 +105,8 @@ def backward_rows(
         for fields, residue in listed:
             typed, earlier = step.get(fields), residue.get(key)
             holds = earlier is not None and step.typed(earlier) == typed
-            cells.append(earlier if holds else _source(step, typed, earlier, words))
+            text = earlier if holds else _source(step, typed, earlier, words)
+            cells.append(earlier if text is None and typed and step.rule.keep else text)
         if any(text is not None for text in cells):
             columns[key] = cells
     for key in dict.fromkeys(key for _, residue in listed for key in residue):

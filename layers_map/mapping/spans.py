@@ -11,7 +11,7 @@ from itertools import repeat
 from typing import Any, NamedTuple, cast
 
 from layers_map.mapping.rows import Column, Columns, row_count
-from layers_map.mapping.units import EXACT, NANOS, NUMBER, power, to_digits
+from layers_map.mapping.units import EXACT, NANOS, decimal, power, to_digits
 from layers_map.mapping.wire import Wire
 from layers_map.records.formats import MAX_INTEGER
 
@@ -47,9 +47,9 @@ class Spans(NamedTuple):
 
 
 def _exact(text: str | None, exponent: int) -> Nanos | None:
-    if not text or not NUMBER.fullmatch(text):
+    if (number := decimal(text)) is None:
         return None
-    nanos = Decimal(text).scaleb(exponent, EXACT)
+    nanos = number.scaleb(exponent, EXACT)
     if not -MAX_INTEGER <= nanos <= MAX_INTEGER:
         return None
     return whole if (whole := int(nanos)) == nanos else nanos
@@ -162,7 +162,7 @@ def spans(columns: Columns, timing: Timing, clock: Clock) -> Spans:
     residue: dict[str, Column] = {timing.onset: unknown, end_key: unknown}
     if clock.rate or clock.sample_at:
         first = samples(onsets, clock)
-        if timing.sample in columns:
+        if timing.sample and timing.sample in columns:
             residue[timing.sample] = _other_samples(columns[timing.sample], first)
         after = first if exact_ends == onsets else samples(exact_ends, clock)
         fields |= {"startSample": first, "endSample": after}

@@ -67,7 +67,7 @@ def decimal(value: Any) -> Decimal | None:
         return value if value.is_finite() else None
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
-    text = str(value).strip()
+    text = str(value).strip().replace("−", "-")
     return Decimal(text) if NUMBER.fullmatch(text) else None
 
 

@@ -8,6 +8,8 @@ followed by the file's extension when the backend ends in E.
 import re
 from typing import NamedTuple
 
+from layers_map.records.formats import MAX_INTEGER
+
 MAX_POINTER_BYTES = 32 * 1024
 
 _KEY = re.compile(r"([A-Z][A-Z0-9_]*)((?:-[A-Za-z][0-9]{1,20})*)--(.+)")
@@ -36,6 +38,7 @@ def parse_key(text: str) -> Key | None:
         return None
     backend, fields, name = match.groups()
     size = next((int(field[1:]) for field in fields.split("-") if field[:1] == "s"), None)
+    size = size if size is None or size <= MAX_INTEGER else None
     family = backend.removesuffix("E")
     digest = _HEX.match(name)
     if digest and len(digest[1]) == _HEX_LENGTHS.get(family):

@@ -118,6 +118,9 @@ def _read(text: str, start: int, delimiter: str, *, literal: bool) -> list[list[
             column.extend([None] * (done + len(batch) - len(column)))
     while not any(columns[-1]):
         columns.pop()
+    numbers = list(map(str, range(1, len(columns[0]))))
+    if len(columns) == named + 1 and all(columns[-1][1:]) and columns[0][1:] == numbers:
+        raise InputError("its rows start with a number that has no heading, as R's row names do")
     if delimiter != "\t" and len(columns) > named:
         row = next(number for number, text in enumerate(columns[-1]) if text)
         raise InputError(

@@ -76,12 +76,19 @@ class Tree(ABC):
             return self.locate(path) if self.locate else None
         return f"{self.base_uri.removesuffix('/')}/{quote(path)}"
 
-    def listdir(self, folder: str = "", hidden: bool = False) -> tuple[list[str], list[str]]:
-        """Sorted folder names and sorted file names. A dangling link is a file."""
-        folders, files = self._entries(folder)
-        return _listed(folder, folders, hidden), _listed(folder, files, hidden)
+    def listdir(
+        self, folder: str = "", hidden: bool = False, bad: list[InputError] | None = None
+    ) -> tuple[list[str], list[str]]:
+        """Sorted folder names and sorted file names. A dangling link is a file.
 
-    def walk(self, folder: str = "", hidden: bool = False) -> Iterator[str]:
+        A name that is not UTF-8 is an error, which is added to `bad` when that is given.
+        """
+        folders, files = self._entries(folder)
+        return _listed(folder, folders, hidden, bad), _listed(folder, files, hidden, bad)
+
+    def walk(
+        self, folder: str = "", hidden: bool = False, bad: list[InputError] | None = None
+    ) -> Iterator[str]:
         """The path of every file below a folder: its own files first, then each subfolder's."""
         seen: set[Hashable] = set()
         revisits = 0
@@ -92,12 +99,16 @@ class Tree(ABC):
             revisits += identity in seen
             seen.add(identity)
             if identity in above:
-                raise InputError(f"{folder}: a link cycle: it leads back to a folder above it")
+                cycle = InputError(f"{folder}: a link cycle: it leads back to a folder above it")
+                if bad is None:
+                    raise cycle
+                bad.append(cycle)
+                continue
             if len(above) > MAX_DEPTH:
                 raise InputError(f"{folder}: folders are nested more than {MAX_DEPTH} deep")
             if revisits > MAX_REVISITS:
                 raise InputError(f"{folder}: links repeat folders over {MAX_REVISITS:,} times")
-            folders, files = self.listdir(folder, hidden)
+            folders, files = self.listdir(folder, hidden, bad)
             prefix = f"{folder}/" if folder else ""
             yield from [prefix + name for name in files]
             pending.extend((prefix + name, (*above, identity)) for name in reversed(folders))
@@ -259,15 +270,20 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _listed(folder: str, names: list[str], hidden: bool) -> list[str]:
+def _listed(folder: str, names: list[str], hidden: bool, bad: list[InputError] | None) -> list[str]:
     if not hidden:
         names = [name for name in names if name[0] != "." and name.lower() not in _LITTER]
-    for name in names:
-        if not name.isascii() and any("\ud800" <= letter <= "\udfff" for letter in name):
+    names = sorted(names)
+    for name in [name for name in names if not name.isascii()]:
+        if any("\ud800" <= letter <= "\udfff" for letter in name):
             path = f"{folder}/{name}".lstrip("/").encode("utf-8", "surrogateescape")
             shown = path.decode("utf-8", "backslashreplace")
-            raise InputError(f"{shown}: the name is not valid UTF-8. Rename it")
-    return sorted(names)
+            error = InputError(f"{shown}: the name is not valid UTF-8. Rename it")
+            if bad is None:
+                raise error
+            bad.append(error)
+            names.remove(name)
+    return names
 
 
 def _unreadable(path: str, error: OSError, place: str = "") -> InputError:

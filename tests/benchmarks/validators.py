@@ -19,7 +19,7 @@ def lexrpc_check(lexicons):
 
 
 def lairs_check(_lexicons):
-    from lairs.records.annotation import AnnotationLayer
+    from lairs.records._generated.annotation import AnnotationLayer
 
     return lambda record: AnnotationLayer.model_validate_json(
         json.dumps({k: v for k, v in record.items() if k != "$type"})

@@ -331,3 +331,51 @@ def test_named_phenotype_columns_join_their_participants(source, tmp_path):
     own["bids:phenotype/mood.tsv#mood"] = "5"
     bundle.export("bids", tmp_path / "export", data=source)
     assert changes(source, tmp_path / "export") == {("phenotype/mood.tsv", 1, "mood"): "5"}
+
+
+def test_removing_what_others_refer_to_removes_only_its_row(tmp_path):
+    files = {CHANNELS: tsv("name|type|units|reference", "Cz|EEG|uV|Pz", "Pz|EEG|uV|n/a")}
+    source = make(
+        tmp_path / "source", FILES | files | {EVENTS: tsv("onset|duration|channel", "1|0|Pz")}
+    )
+    bundle = layers_map.read(source)
+    signal = bundle.media.find(subject="01", task="a").signal
+    del signal.channels[1], signal.sensors[0]
+    bundle.export("bids", tmp_path / "direct")
+    bundle.save(tmp_path / "saved")
+    assert not layers_map.validate(tmp_path / "saved").failed()
+    assert Saved(tmp_path / "saved").spans[0]["channelNames"] == ["Pz"]
+    signal.channels[0].status = "bad"  # the models are still the bundle's
+    bundle.export("bids", tmp_path / "export")
+    assert changes(tmp_path / "direct", tmp_path / "export") == {(CHANNELS, 0, "status"): "bad"}
+    assert read_tsv(tmp_path / "direct" / CHANNELS)[0]["reference"] == "Pz"
+    assert read_tsv(tmp_path / "direct" / EVENTS)[0]["channel"] == "Pz"
+
+
+def test_samples_follow_an_edited_rate_on_request(bundle, eeg, events):
+    eeg.signal.sampling_frequency_milli_hz = 100_000
+    assert bundle.validate().failed()
+    bundle.realign(eeg)
+    span = events[0].anchor.signal_span
+    assert (span.start_sample, span.end_sample, bundle.validate().failed()) == (100, 150, False)
+
+
+def test_a_new_species_column_keeps_the_others_human(bundle, changed):
+    bundle.participants.find(subject="02").species = "macaca-mulatta"
+    assert list(changed().values()) == ["Homo sapiens", "Macaca mulatta"]
+
+
+def test_two_sessions_cannot_get_one_id(tmp_path):
+    files = {f"sub-03/ses-{n}/anat/sub-03_ses-{n}_T1w.nii": b"" for n in "12"}
+    bundle = layers_map.read(make(tmp_path / "source", files))
+    bundle.sessions.find(subject="03", session="1").session_id = "ses-2"
+    with pytest.raises(layers_map.InputError, match="two sessions of sub-03"):
+        bundle.export("bids", tmp_path / "export")
+
+
+def test_an_export_never_replaces_the_source_or_a_copy_of_its_data(bundle, source, tmp_path):
+    bundle.export("bids", tmp_path / "copy", data=source)
+    for target, data in ((source, None), (source, tmp_path / "copy"), (tmp_path / "copy", None)):
+        with pytest.raises(layers_map.OutputError):
+            bundle.export("bids", target, data=data, overwrite=True)
+        assert (target / f"{TWO}_eeg.edf").read_bytes() == b"two"

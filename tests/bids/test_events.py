@@ -161,3 +161,15 @@ def test_an_absent_events_table_is_never_no_events(tmp_path):
     assert "content-absent" in saved.findings
     assert features(saved.medium())["source.absent"] == TABLE
     assert not saved.of(".annotationLayer")
+
+
+def test_onsets_that_are_not_times_give_no_anchor(tmp_path):
+    saved = imported(
+        tmp_path, events("onset|duration", "1000|5") | {DICTIONARY: {"onset": {"Units": "samples"}}}
+    )
+    assert (saved.spans, features(saved.events[0])) == ([None], {"onset": "1000", "duration": "5"})
+
+
+def test_a_list_in_another_column_is_no_decimal_comma(tmp_path):
+    saved = imported(tmp_path, events("onset|duration|response_time", "1.5|0|1,2", "2|0|0.5"))
+    assert features(saved.events[0]) == {"response_time": "1,2"}

@@ -181,3 +181,38 @@ def test_the_dataset_description(tmp_path):
         "media",
     }
     assert read_json(saved.path / "manifest.json")["counts"]["media"] == 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "described", "months"),
+    [
+        ("18", {"units": "months"}, 18),
+        ("18", {"Description": "Age in months"}, 18),
+        ("18", {"Units": "(years)"}, 216),
+        ("1", {"Levels": {"1": "18-25"}}, None),
+        ("999", None, None),
+    ],
+)
+def test_an_age_is_read_as_its_dictionary_means_it(tmp_path, cell, described, months):
+    assert person(tmp_path, "age", cell, described).get("ageMonths") == months
+
+
+def test_no_age_under_an_unreadable_dictionary(tmp_path):
+    files = {"participants.tsv": tsv("participant_id|age", "sub-01|18"), "participants.json": "{,}"}
+    assert "ageMonths" not in imported(tmp_path, files, returns=False).participant()
+
+
+def test_a_negated_level_and_another_scale_are_not_handedness(tmp_path):
+    assert "handedness" not in person(
+        tmp_path / "a", "handedness", "1", {"Levels": {"1": "non-right-handed"}}
+    )
+    assert "handednessScore" not in person(
+        tmp_path / "b", "handedness", "39", {"Description": "Chapman"}
+    )
+
+
+def test_citation_cff_gives_what_the_description_lacks(tmp_path):
+    cited = "authors:\n  - name: The Example Consortium\nlicense: CC-BY-4.0\ndoi: 10.1234/abc\n"
+    (collection,) = imported(tmp_path, {"CITATION.cff": cited}).of(".collection")
+    assert collection["citation"]["authors"] == [{"name": "The Example Consortium"}]
+    assert collection["licensing"] == {"licenses": [{"spdx": "CC-BY-4.0"}]}

@@ -7,7 +7,7 @@ import pytest
 import layers_map
 from layers_map.bids.standard import metadata_keys
 from layers_map.mapping.privacy import name_reason
-from tests.datasets import EEG, SIDECAR, Saved, changes, contents, imported, make, tsv
+from tests.datasets import EEG, SIDECAR, Saved, changes, contents, features, imported, make, tsv
 
 TWO = "sub-02/eeg/sub-02_task-a"
 PLANTED = {
@@ -181,3 +181,67 @@ def test_a_rename_in_the_settings_leaves_no_trace_of_the_old_label(tmp_path):
     assert contents(tmp_path / "export")["participants.tsv"] == [
         {"participant_id": "sub-07", "age": "20"}
     ]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("2021-03-04 10h15.22.123456 +0100", "2021-03-04_10h15.22", "2021_Mar_04_1015", "3/4/21"),
+        *("Thu Mar 04 10:15:22 2021", "12.03.85", "04-MAR-2021", "March 4, 2021", "20210304101522"),
+        "made from /gpfs/users/x/a.nii",
+    ],
+)
+def test_dates_and_paths_in_any_spelling(tmp_path, cell):
+    harmless = ("1.2.3", "10-20", "1/2", "12-34-56", "face 3", "2021", "maybe 12")
+    rows = (f"1|0|{text}" for text in (cell, *harmless))
+    saved = imported(tmp_path, {f"{EEG}_events.tsv": tsv("onset|duration|x", *rows)})
+    assert [features(event).get("x") for event in saved.events] == [None, *harmless]
+
+
+def test_dictionaries_and_ids_that_tell_too_much(tmp_path):
+    files = {
+        "participants.tsv": tsv("participant_id|age", "sub-01|93", "SECRET_Smith|20", "Total|113"),
+        "participants.json": {
+            "age": {"Maximum": 93},
+            "participant_id": {"Levels": {"sub-01": "SECRET"}},
+        },
+        "samples.tsv": tsv("sample_id|participant_id|sample_type", "sample-1|SECRET Doe|tissue"),
+        f"{EEG}_events.tsv": tsv("onset|duration|participant|D.O.B.|age", "1|0|SECRET|SECRET|93.5"),
+        f"{EEG}_events.json": {"subject_name": {"HED": {"SECRET": "Agent"}}},
+        "README": "SECRET",
+    }
+    saved = imported(tmp_path, files, {"privacy": {"withhold": ["README"]}})
+    assert not [word for word in ("SECRET", "Total", ":93", '"93') if word in saved.text]
+    assert (tmp_path / "export/README").read_text() == "SECRET"
+
+
+WITHDRAWN = {"participants": {"sub-02": {"consent": {"status": "withdrawn"}}}}
+
+
+def test_a_withdrawn_participants_files_are_private_wherever_they_lie(tmp_path):
+    strays = {
+        "sub-02_task-z_events.tsv": tsv("onset|duration", "1|0"),
+        f"excluded/{TWO}_eeg.json": SIDECAR,
+        "sub-02_old/anat/sub-02_T1w.json": {"EchoTime": 1},
+    }
+    assert "sub-02" not in imported(tmp_path, TWO_PEOPLE | strays, WITHDRAWN).text
+
+
+def test_a_withdrawal_must_cover_a_row_that_is_spelt_otherwise(tmp_path):
+    files = TWO_PEOPLE | {"participants.tsv": tsv("participant_id|age", "sub-01|20", "sub-2|30")}
+    with pytest.raises(layers_map.InputError, match="sub-02 is probably the row sub-2"):
+        imported(tmp_path, files, WITHDRAWN)
+
+
+def test_a_withdrawal_reaches_into_derivatives(tmp_path):
+    child = {"dataset_description.json": {"Name": "Clean"}, f"{TWO}_desc-x_eeg.edf": b"x"}
+    files = {f"derivatives/clean/{path}": content for path, content in child.items()}
+    files["derivatives/qc/group.tsv"] = tsv("bids_name|snr", "sub-01_task-a|1", "sub-02_task-a|2")
+    source = make(tmp_path / "source", TWO_PEOPLE | files | {"participants.csv": "sub-02"})
+    bundle = layers_map.read(source, derivatives=True)
+    bundle.participants.where(subject="02")[0].consent.status = "withdrawn"
+    bundle.save(tmp_path / "bundle")
+    assert "sub-02" not in Saved(tmp_path / "bundle").text
+    bundle.export("bids", tmp_path / "export", data=source, public=True)
+    left = [path for path in (tmp_path / "export").rglob("*") if path.is_file()]
+    assert not [path for path in left if "sub-02" in f"{path.name} {path.read_text()}"]

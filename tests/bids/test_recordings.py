@@ -389,3 +389,31 @@ def test_lists_past_a_limit_continue_in_further_records(tmp_path):
     assert (
         saved.records[target["recordRef"]]["signal"]["channels"][-1]["uuid"] == target["objectId"]
     )
+
+
+@pytest.mark.parametrize(
+    ("keys", "field", "typed"),
+    [
+        ({"PowerLineFrequency": 0}, "powerLineFrequencyMilliHz", None),
+        ({"EEGReference": "nose; ground at Fpz"}, "referenceScheme", "custom"),
+        ({"EEGReference": "Common Average Reference"}, "referenceScheme", "average"),
+        ({"EEGPlacementScheme": "International 10-20 system"}, "placementScheme", "10-20"),
+        ({"EEGPlacementScheme": "extended 10-20"}, "placementScheme", "custom"),
+        ({"EEGChannelCount": 8, "MiscChannelCount": 2, "MISCChannelCount": 2}, "channelCount", 10),
+        (
+            {"HardwareFilters": {"Highpass": {"cutoff (s)": 10}, "Notch": "n/a"}},
+            "filters",
+            [{"stage": "hardware", "type": "highpass", "description": "Highpass"}],
+        ),
+    ],
+)
+def test_free_text_is_typed_only_where_it_is_certain(tmp_path, keys, field, typed):
+    assert imported(tmp_path, sidecar(**keys)).signal.get(field) == typed
+
+
+def test_odd_names_cost_no_other_file(tmp_path):
+    files = {"sub-01/anat/\udcff.nii": b"", "sub-01/anat/a\\b.json": {}, "extra/log.json": "{}\n{}"}
+    saved = imported(tmp_path, files, returns=False)
+    assert "not valid UTF-8" in saved.findings["unreadable-file"]
+    assert "log.json" in saved.findings["unreadable-extra"]
+    assert saved.signal

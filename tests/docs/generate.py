@@ -39,9 +39,9 @@ def mapping_page():
         "# Mapping tables",
         "",
         f"{NOTICE} Each rule runs in both directions.",
-        "A key or column without a rule is kept as a feature, or withheld. Fields have their Python",
-        "names. [BIDS](bids.md), [NWB](nwb.md) and [BXI](bxi.md) say what is mapped by structure and",
-        "not by a rule, such as sessions, runs and event times.",
+        "A key or column without a rule is kept as a feature, or withheld. Fields have their",
+        "Python names. [BIDS](bids.md), [NWB](nwb.md) and [BXI](bxi.md) say what is mapped by",
+        "structure and not by a rule, such as sessions, runs and event times.",
     ]
     tables = declared(Rules, "rules")
     for package, title in FORMATS.items():
@@ -67,7 +67,7 @@ def findings_page():
         "# Finding codes",
         "",
         f"{NOTICE} An error makes a command exit with 1,",
-        "as does a warning under `--strict`. Equal findings are counted, and keep their first five places.",
+        "as does a warning under `--strict`. Equal findings are counted, with five places.",
     ]
     codes = sorted((code for _, code in declared(Code, "codes")), key=lambda code: code.id)
     for severity in SEVERITIES:

@@ -116,3 +116,9 @@ TOO_LARGE = Code(
     "A record is too large to publish",
     "Spread its content over several records. An import does so by itself.",
 )
+AGE_ABOVE_CAP = Code(
+    "age-above-cap",
+    "warning",
+    "An age above 89 years may identify a participant",
+    "Set ageMonths to 1068 and ageIsCapped to true.",
+)

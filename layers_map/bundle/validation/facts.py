@@ -20,6 +20,7 @@ from layers_map.bundle.validation.timelines import Clocks, SpanProblems, Timelin
 from layers_map.errors import did_you_mean
 from layers_map.findings import Findings
 from layers_map.mapping import wire
+from layers_map.mapping.subjects import AGE_CAP_MONTHS
 from layers_map.mapping.wire import Wire
 from layers_map.schema.lexicon import definition, record_types
 from layers_map.schema.screen import check_line, decode_line
@@ -141,6 +142,8 @@ def _examine(entry: Entry, rules: Rules, findings: Findings) -> Facts:
             findings.add(code, at, detail, count)
     else:
         _note(record, facts)
+    if record.nsid == wire.PARTICIPANT and (record.ageMonths or 0) > AGE_CAP_MONTHS:
+        findings.add(codes.AGE_ABOVE_CAP, place)
     for name in walk.backwards:
         findings.add(codes.END_BEFORE_START, place, name)
     own = set(walk.uuids)
@@ -190,7 +193,8 @@ def _check_annotations(layer: Any, walk: _Walk, clocks: Clocks) -> SpanProblems:
     """Plain events take a short road; only the others are walked field by field."""
     problems = SpanProblems()
     groups: list[tuple[Any, list[tuple[int, Any]]]] = []
-    scope, spans = None, []
+    scope = None
+    spans: list[tuple[int, Any]] = []
     for index, item in enumerate(layer.annotations):
         anchor = item.anchor
         span = anchor and anchor.signalSpan

@@ -1,0 +1,65 @@
+"""Bringing a recording's events and references in line with an edit of the recording."""
+
+from layers_map.bundle.clocks import Clocks
+from layers_map.bundle.keys import nsid_of
+from layers_map.bundle.store import Store
+from layers_map.mapping.spans import samples, volumes
+from layers_map.mapping.wire import MEDIA, Wire, compact, objects, ref_uuid
+
+COUNTED = ("startSample", "endSample", "volumeIndexStart", "volumeIndexEnd")
+
+
+def realign(store: Store, medium: str) -> None:
+    """Count the samples and volumes of the spans on a medium's own clock anew."""
+    clock = Clocks(store).of(medium).clock
+    for uri in store.layers_of(medium):
+        layer = store.get(uri)
+        for span in (one.get("anchor", {}).get("signalSpan", {}) for one in layer["annotations"]):
+            if "startNanos" not in span or span["scope"] != {"mediaRef": medium}:
+                continue
+            start, end = span["startNanos"], span.get("endingNanos")
+            touched = volumes(start, end, clock) if clock.repetition_nanos else (None, None)
+            # Where the clock has gaps, it gives no sample, and the span keeps its own.
+            span |= compact(
+                **dict(zip(COUNTED, (*samples([start, end], clock), *touched), strict=True))
+            )
+        store.update(uri, layer)
+
+
+def _names(medium: Wire) -> dict[str, str]:
+    signal = medium.get("signal", {})
+    listed = (*signal.get("channels", ()), *signal.get("sensors", ()))
+    return {one["uuid"]["value"]: one["name"] for one in listed}
+
+
+def _forget(record: Wire, removed: dict[str, str], medium: str) -> bool:
+    def is_removed(value: object) -> bool:
+        is_own = isinstance(value, dict) and value.get("recordRef", medium) == medium
+        return is_own and isinstance(value, dict) and ref_uuid(value) in removed
+
+    changed = False
+    for node in objects(record):
+        for field, value in list(node.items()):
+            if is_removed(value):
+                del node[field]
+            elif isinstance(value, list) and any(map(is_removed, value)):
+                node[field] = [item for item in value if not is_removed(item)]
+                if not node[field]:  # no channels would mean all of them, so their names stay
+                    del node[field]
+                    node["channelNames"] = [removed[ref_uuid(item) or ""] for item in value][:512]
+            else:
+                continue
+            changed = True
+    return changed
+
+
+def forget_removed_channels(store: Store) -> None:
+    """Drop the references to the channels and sensors that were taken out of a medium."""
+    for medium in [uri for uri in store.models if nsid_of(uri) == MEDIA and uri in store.lines]:
+        now = _names(store.get(medium))
+        removed = {
+            uuid: name for uuid, name in _names(store.saved(medium)).items() if uuid not in now
+        }
+        for uri in (medium, *store.layers_of(medium)) if removed else ():
+            if _forget(record := store.get(uri), removed, medium):
+                store.update(uri, record)
