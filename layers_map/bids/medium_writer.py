@@ -30,6 +30,8 @@ from layers_map.sources.documents import json_bytes
 
 NOT_OF_A_TABLE = ("split", "part", "echo", "chunk")
 NOT_OF_A_FRAME = (*NOT_OF_A_TABLE, "run", "proc")
+# Equal tables are rendered once: the file, whether it is unedited, and its undefined columns.
+Rendered = dict[bytes, tuple[bytes, bool, list[str]]]
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Export:
     withheld: Mapping[str, list[Withheld]]  # by the source file
     placement: Placement = field(default_factory=Placement)
     findings: Findings = field(default_factory=Findings)
-    rendered: dict[bytes, tuple[bytes, bool, list[str]]] = field(default_factory=dict)
+    rendered: Rendered = field(default_factory=dict)
 
     def describe_columns(self, path: str, keys: list[str]) -> None:
         """BIDS wants a description of each column that it does not define."""
@@ -233,8 +235,12 @@ class MediumWriter:
     ) -> None:
         path = own.get("path", default)
         withheld = self.export.store.withheld.of(self.uri, path)
-        key = orjson.dumps([rows, {**own, "path": 0}, self._sensors, withheld and self.uri])
+        key = orjson.dumps(
+            [rows, {**own, "path": self.name.datatype}, self._sensors, withheld and self.uri]
+        )
         if key not in self.export.rendered:
+            if len(self.export.rendered) >= 64:
+                self.export.rendered.clear()
             self.export.rendered[key] = self._render(table, rows, own, parse_name(path), withheld)
         content, is_unedited, undefined = self.export.rendered[key]
         if "path" in own or not is_unedited:  # channels from a header stay there until edited

@@ -1,14 +1,14 @@
 """One participant's records back to files: the unit of work of an export."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from layers_map.bids import codes, foreign, layout, standard, times
 from layers_map.bids.events_writer import write_layers
 from layers_map.bids.holdings import Holding, holdings
 from layers_map.bids.layout import Layout
-from layers_map.bids.medium_writer import Export, MediumWriter
+from layers_map.bids.medium_writer import Export, MediumWriter, Rendered
 from layers_map.bids.names import joined, parse_name
 from layers_map.bids.participant_rules import PARTICIPANTS
 from layers_map.bids.participants import ID, implied_species
@@ -50,6 +50,7 @@ class Plan:
     tables: dict[str, tuple[Layout, Context]]  # each participants.tsv, by its path
     renaming: Renaming
     withheld: dict[str, list[Withheld]]  # by the source file
+    rendered: Rendered = field(default_factory=dict)
 
     def write(self, placement: Placement) -> None:
         for path, content in placement.files(lambda path: self.withheld.get(path, [])):
@@ -90,7 +91,7 @@ def place_holdings(
 
 def write_unit(plan: Plan, owner: str) -> Written:
     store, subject = plan.store, plan.folders[owner]
-    export = Export(store, plan.output.settings, plan.withheld)
+    export = Export(store, plan.output.settings, plan.withheld, rendered=plan.rendered)
     sessions = {uri: store.get(uri) for uri in plan.groups[owner] if uri}
     folders = foreign.session_folders(subject, sessions)
     if PARTICIPANT in owner:

@@ -89,5 +89,7 @@ def to_number(integer: int, exponent: int) -> int | float:
 
 
 def to_digits(integer: int, exponent: int) -> str:
-    """integer ÷ 10^exponent, as exact text without an exponent."""
-    return format(Decimal(integer).scaleb(-exponent, EXACT).normalize(EXACT), "f")
+    """integer ÷ 10^exponent, as exact text. The exponent is not negative."""
+    whole, part = divmod(abs(integer), 10**exponent)
+    digits = f"{whole}.{str(part).zfill(exponent).rstrip('0')}" if part else str(whole)
+    return f"-{digits}" if integer < 0 else digits
