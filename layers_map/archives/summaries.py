@@ -16,7 +16,8 @@ from layers_map.nwb.document import START, Document
 from layers_map.nwb.importer import Entry
 from layers_map.nwb.names import ENDINGS, FileKeys, participant_uri
 from layers_map.nwb.reader import Head
-from layers_map.nwb.screening import Screen, renamed
+from layers_map.nwb.renaming import renamed
+from layers_map.nwb.screening import Screen
 from layers_map.nwb.session import moment_of, session_fields, take_session_part
 from layers_map.nwb.subject import screen_part
 

@@ -21,7 +21,6 @@ from layers_map.nwb.document import (
     parent,
 )
 from layers_map.nwb.renaming import DAY
-from layers_map.nwb.renaming import renamed as renamed
 
 # What the core schema defines, and so what may be public.
 GENERAL = frozenset(

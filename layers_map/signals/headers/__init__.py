@@ -60,7 +60,11 @@ def read_header(tree: Tree, path: str) -> Header | None:
 def _is_blank(tree: Tree, path: str) -> bool:
     """Empty, or just the line break or byte-order mark that an editor leaves in a placeholder."""
     size = tree.size(path)
-    return size is not None and size <= 2 and not (size and (tree.read(path) or b"").strip(b" \r\n\xfe\xff"))
+    return (
+        size is not None
+        and size <= 2
+        and not (size and (tree.read(path) or b"").strip(b" \r\n\xfe\xff"))
+    )
 
 
 def _module(path: str) -> str | None:

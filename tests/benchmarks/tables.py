@@ -1,4 +1,4 @@
-"""Time and peak memory of the tables of two million events: python -m tests.curating.benchmark"""
+"""Time and peak memory of the tables of two million events: python -m tests.benchmarks.tables"""
 
 import subprocess
 import sys
