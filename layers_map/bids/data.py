@@ -35,7 +35,10 @@ def bring_data(plan: Plan, pins: Mapping[str, Pin], roots: list[str]) -> None:
         root = max((root for root in roots if path.startswith(f"{root}/")), key=len, default="")
         inside = path.removeprefix(f"{root}/") if root else path
         top = inside.partition("/")[0] if "/" in inside else ""
-        if subject_in(path) in removed or (is_described(inside) and source.read(own) is not None):
+        is_held = is_described(inside) and all(
+            w.at or w.value is not None for w in plan.withheld.get(path, ())
+        )
+        if subject_in(path) in removed or (is_held and _is_readable(source, own)):
             continue
         is_mapped = (
             top.startswith(("sub-", "tpl-"))
@@ -53,6 +56,13 @@ def bring_data(plan: Plan, pins: Mapping[str, Pin], roots: list[str]) -> None:
             plan.output.findings.add(codes.LEFT_BEHIND, path, "they are not screened for privacy")
         else:
             bringer.bring(own, path, is_aside=top in UNDESCRIBED)
+
+
+def _is_readable(source: LocalTree, path: str) -> bool:
+    try:
+        return source.read(path) is not None
+    except InputError:
+        return False
 
 
 def _walk(source: LocalTree) -> Iterator[str]:

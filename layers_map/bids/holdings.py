@@ -19,6 +19,7 @@ from layers_map.mapping.features import from_text, prefixed, to_text, unprefixed
 from layers_map.mapping.rows import Column, Columns, cell
 from layers_map.sources.tables import Table
 
+MAX_KEPT = 16 * 2**20  # bytes
 OPEN_TABLES = ("channels", "electrodes", "optodes", "events")  # every column may be public
 
 
@@ -66,6 +67,10 @@ class Holder:
 
     def withhold(self, path: str, hidden: Sequence[privacy.Hidden]) -> None:
         self._shard.withhold(self.uri, path, hidden)
+
+    def whole(self, path: str, raw: bytes, why: str) -> None:
+        """Withhold a file byte for byte. A large one stays in the source, for `--data` to bring."""
+        self.withhold(path, [((), why, raw.decode("latin-1") if len(raw) <= MAX_KEPT else None)])
 
     def values(self, path: str, values: Mapping[str, Any]) -> None:
         self._values |= prefixed(f"bids:{self._alias(path)}#", values)
@@ -142,7 +147,7 @@ class Holder:
         elif content.raw or (content.problem and "invalid JSON" in content.problem):
             why = privacy.UNREADABLE if content.problem else privacy.UNDEFINED
             why = privacy.WITHDRAWN if content.withdrawn else why
-            self.withhold(name.path, [((), why, content.raw.decode("latin-1"))])
+            self.whole(name.path, content.raw, why)
 
 
 class Holding(NamedTuple):

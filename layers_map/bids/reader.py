@@ -150,14 +150,14 @@ class _RootReader:
                 self._shard.findings.add(common.CONTENT_ABSENT, name.path)
                 return {}
             if self._dataset.job.policy.is_withheld("README"):
-                self._holder.withhold(name.path, [((), privacy.BY_SETTINGS, raw.decode("latin-1"))])
+                self._holder.whole(name.path, raw, privacy.BY_SETTINGS)
                 return {}
             document = {"text": self._dataset.renaming.text(decode(raw))}
         except InputError as error:
             if raw is None:
                 self._shard.findings.add(common.UNREADABLE_FILE, name.path, str(error))
             else:  # such as README.pdf
-                self._holder.withhold(name.path, [((), privacy.UNREADABLE, raw.decode("latin-1"))])
+                self._holder.whole(name.path, raw, privacy.UNREADABLE)
             return {}
         if self._dataset.job.settings.participants:
             named = {match[1] for match in SUBJECT.finditer(document["text"])}

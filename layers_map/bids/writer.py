@@ -57,7 +57,10 @@ def _write(store: Store, output: Output) -> None:
         pins |= written.pins
     plan.write(export.placement)
     for item in (item for items in withheld.values() for item in items if not item.at):
-        plan.write_file(item.path, item.value.encode("latin-1"))
+        if item.value is not None:
+            plan.write_file(item.path, item.value.encode("latin-1"))
+        elif not output.data:
+            export.findings.add(codes.MUST_SUPPLY, item.path, "a large file that was not mapped")
     output.findings.update(export.findings)
     if output.data and (pins or any(root is not None for root in roots)):
         bring_data(plan, pins, [root for root in roots if root is not None])

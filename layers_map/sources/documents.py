@@ -10,7 +10,8 @@ from layers_map.errors import InputError
 from layers_map.text import decode
 
 MAX_NESTING = 100
-STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)
+STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
+DEPTH = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
 class Document(NamedTuple):
@@ -22,8 +23,8 @@ def parse_json(raw: bytes) -> Document:
     """A JSON file's value. The message of an InputError gives the cause, not the file's name."""
     text = decode(raw)
     if text.count("{") + text.count("[") > MAX_NESTING:
-        brackets = re.findall(r"[][{}]", STRING.sub("", text))
-        if max(accumulate(1 if mark in "[{" else -1 for mark in brackets), default=0) > MAX_NESTING:
+        steps = (DEPTH.get(token[0], 0) for token in STRING_OR_BRACKET.finditer(text))
+        if any(depth > MAX_NESTING for depth in accumulate(steps)):
             raise InputError(f"it is nested more than {MAX_NESTING} levels deep")
     repeated: list[str] = []
 

@@ -14,6 +14,7 @@ from layers_map.text import decode
 DELIMITERS = ("\t", ";", ",", "|", " ")
 MAX_TITLE_LINES = 50
 MAX_COLUMNS = 20_000
+MAX_MISSING_CELLS = 10_000_000
 ROWS_AT_ONCE = 50_000
 BLOCK = 1 << 20
 UNKNOWN: dict[str, None] = {"": None, "n/a": None}
@@ -100,12 +101,16 @@ def _read(text: str, start: int, delimiter: str, *, literal: bool) -> list[list[
     )
     has_spaces = " " in text or not text.isascii()
     rows = (row for row in reader if "".join(row).strip()) if has_spaces else filter(any, reader)
-    columns: list[list[str | None]] = [[name.strip()] for name in next(rows)]
+    if len(header := next(rows)) > MAX_COLUMNS:
+        raise InputError(f"it has more than {MAX_COLUMNS:,} columns")
+    columns: list[list[str | None]] = [[name.strip()] for name in header]
     named = len(columns)
     while batch := list(islice(rows, ROWS_AT_ONCE)):
-        if max(map(len, batch)) > MAX_COLUMNS:
+        done, width = len(columns[0]), max(len(columns), *map(len, batch))
+        if width > MAX_COLUMNS:
             raise InputError(f"it has more than {MAX_COLUMNS:,} columns")
-        done = len(columns[0])
+        if (done + len(batch)) * width > len(text) + MAX_MISSING_CELLS:
+            raise InputError(f"its short rows lack more than {MAX_MISSING_CELLS:,} cells")
         for at, written in enumerate(zip_longest(*batch, fillvalue="")):
             if at == len(columns):
                 columns.append(["", *[None] * (done - 1)])

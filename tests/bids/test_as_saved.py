@@ -122,6 +122,8 @@ def test_a_stray_quotation_mark_does_not_swallow_rows(tmp_path):
         ("events.tsv", tsv("start|length", "1|0"), "no column named onset"),
         ("events.tsv", b"PK\3\4\0\0\1\2\3", "not text"),
         ("events.tsv", tsv("onset|x", "1|" + "x" * 200_000), "field limit"),
+        ("events.tsv", "onset" + "\tx" * 19_000 + "\n1" * 9000, "short rows"),
+        ("events.tsv", "onset\tduration\n1\t5.5\t1\n2\t6\t1\n", "row names"),
         ("eeg.json", "[" * 10**6, f"more than {MAX_NESTING} levels"),
         ("eeg.json", "", "invalid JSON at line 1"),
     ],
@@ -158,3 +160,11 @@ def test_the_settings_file(tmp_path, variant):
 def test_a_slip_in_the_settings_is_an_error(tmp_path, text, message):
     with pytest.raises(layers_map.InputError, match=message):
         layers_map.Settings.load(make(tmp_path, {"s.toml": text}, {}) / "s.toml")
+
+
+def test_a_large_bad_file_comes_back_with_the_data(tmp_path):
+    content = b"[" * (17 * 2**20)
+    saved, errors = run(tmp_path, {f"{EEG}_eeg.json": content})
+    assert "nested" in errors
+    layers_map.Bundle.open(saved.path).export("bids", tmp_path / "export", data=tmp_path / "source")
+    assert (tmp_path / f"export/{EEG}_eeg.json").read_bytes() == content

@@ -189,5 +189,11 @@ def test_after_a_fault_the_old_output_is_whole_and_the_next_run_works(large, tmp
     assert (full.returncode, b"File too large" in full.stderr) == (1, True)
     assert task == "save" or len(full.stderr.splitlines()) == 1
     assert tree(out) == whole
+    # Permissions bind root only once it has given up its capabilities.
+    unprivileged = ["setpriv", "--bounding-set", "-all"] if os.geteuid() == 0 else []
+    tmp_path.chmod(0o555)
+    closed = subprocess.run([*unprivileged, *command], env=env, capture_output=True, check=False)
+    tmp_path.chmod(0o755)
+    assert (closed.returncode, b"Permission denied" in closed.stderr, tree(out)) == (1, True, whole)
     subprocess.run(command, env=env, check=True, capture_output=True)
     assert (os.listdir(tmp_path), tree(large / "source")) == (["out"], source)
