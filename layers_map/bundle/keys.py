@@ -63,10 +63,15 @@ class Keys:
         return f"at://{self.did}/{COLLECTION}/{self.dataset}"
 
     def uri(self, nsid: str, *names: str) -> str:
-        return f"at://{self.did}/{nsid}/{self.dataset}.{_digest(9, nsid, *names)}"
+        return self._uri(nsid, _digest(2, names[0].partition("/")[0]), names)
+
+    def _uri(self, nsid: str, group: str, names: tuple[str, ...]) -> str:
+        # The keys of one subject start alike, so a PDS writes them to one part of its tree.
+        return f"at://{self.did}/{nsid}/{self.dataset}.{group}{_digest(7, nsid, *names)}"
 
     def membership(self, member: str) -> str:
-        return self.uri(MEMBERSHIP, nsid_of(member), key_of(member))
+        key = key_of(member)
+        return self._uri(MEMBERSHIP, key.partition(".")[2][:4], (nsid_of(member), key))
 
     def uuid(self, *names: str) -> str:
         return _uuid(self.dataset, *names)

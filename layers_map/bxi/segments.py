@@ -38,11 +38,11 @@ def _value_columns(width: int) -> list[str]:
 
 
 @contextmanager
-def _opened(tree: Tree, path: str) -> Iterator[Any]:
+def _opened(tree: Tree, path: str, buffer: int = READ_BUFFER) -> Iterator[Any]:
     with tree.open(path) as stream:
         try:
             source = tree.on_disk(path) if isinstance(tree, LocalTree) else stream
-            with pq.ParquetFile(source, buffer_size=READ_BUFFER, pre_buffer=False) as file:
+            with pq.ParquetFile(source, buffer_size=buffer, pre_buffer=False) as file:
                 yield file
         except (pa.ArrowException, OSError) as error:
             if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
@@ -92,7 +92,9 @@ def _flat(lists: Any) -> NDArray[Any]:
 def _read(tree: Tree, segment: Segment, names: list[str]) -> Iterator[list[NDArray[Any]]]:
     with _opened(tree, segment.path) as file:
         group_bytes = 8 * segment.samples // max(1, file.num_row_groups)
-        is_heavy = len(names) * min(group_bytes, PAGE_BYTES) > MAX_OPEN_PAGE_BYTES
+    is_heavy = len(names) * min(group_bytes, PAGE_BYTES) > MAX_OPEN_PAGE_BYTES
+    is_light = len(names) * group_bytes <= MAX_OPEN_PAGE_BYTES  # then a group is read at once
+    with _opened(tree, segment.path, 0 if is_light else READ_BUFFER) as file:
         yield from (_spooled if is_heavy else _together)(file, segment, names)
 
 

@@ -18,7 +18,8 @@ def _targets_first(links: Mapping[str, Sequence[str]]) -> Iterator[str]:
     """Each record after those that it refers to, but for the last link of a cycle."""
     seen: set[str] = set()
     # Starting from memberships puts each one near its member.
-    starts = sorted(links, key=lambda uri: -_rank(uri) if _rank(uri) else -len(TYPES))
+    # In the order of their keys, a batch changes few nodes of the server's tree.
+    starts = sorted(links, key=lambda uri: (-_rank(uri) if _rank(uri) else -len(TYPES), uri))
     stack = [("", iter(starts))]
     while stack:
         uri, targets = stack[-1]

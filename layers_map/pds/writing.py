@@ -2,7 +2,9 @@
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 from operator import attrgetter
 
 import orjson
@@ -43,8 +45,9 @@ class Writer:
         groups, setbacks, fewest = plan.groups, 0, total
         while self._left:
             try:
-                for batch in order.batches(groups, attrgetter("size"), self._max_bytes):
-                    commit = self._send(batch, commit)
+                batches = order.batches(groups, attrgetter("size"), self._max_bytes)
+                for batch, writes in self._encoded_ahead(batches):
+                    commit = self._send(batch, writes, commit)
                     if self._progress:
                         self._progress("writes", total - len(self._left), total)
             except ServerError as error:
@@ -82,9 +85,19 @@ class Writer:
             raise InputError("the bundle changed while it was being published. Publish it again.")
         return orjson.Fragment(write.to_json(value))
 
-    def _send(self, batch: list[Write], commit: str) -> str:
+    def _encoded_ahead(
+        self, batches: list[list[Write]]
+    ) -> Iterator[tuple[list[Write], list[orjson.Fragment]]]:
+        """Each batch is encoded while the server works on the one before."""
+        with ThreadPoolExecutor(1) as worker:
+            coming = (worker.submit(list, map(self._encoded, batch)) for batch in batches)
+            pairs = pairwise(chain(coming, [None]))
+            for batch, (encoded, _) in zip(batches, pairs, strict=True):
+                assert encoded
+                yield batch, encoded.result()
+
+    def _send(self, batch: list[Write], writes: list[orjson.Fragment], commit: str) -> str:
         repository = self._repository
-        writes = list(map(self._encoded, batch))
         body = orjson.dumps({"repo": repository.did, "swapCommit": commit, "writes": writes})
         points = sum(POINTS[write.action] for write in batch)
         reply = repository.client.write("repo.applyWrites", body, points)

@@ -13,7 +13,7 @@ from layers_map.mapping.vocabularies import UNIT
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-BLOCK_BYTES = 8 * 2**20
+BLOCK_BYTES = 16 * 2**20
 NEURAL = ("eeg", "ieeg", "ecog")  # the modalities of voltages from the brain
 VOLTS = {"volt": 1.0, "millivolt": 1e-3, "microvolt": 1e-6}
 

@@ -15,6 +15,7 @@ DELIMITERS = ("\t", ";", ",", "|", " ")
 MAX_TITLE_LINES = 50
 MAX_COLUMNS = 20_000
 MAX_MISSING_CELLS = 10_000_000
+MAX_LINE = 16_000_000
 ROWS_AT_ONCE = 50_000
 BLOCK = 1 << 20
 UNKNOWN: dict[str, None] = {"": None, "n/a": None}
@@ -86,6 +87,8 @@ def _lines(text: str, start: int) -> Iterator[Iterable[str]]:
     """Blocks of lines: one StringIO over a whole large file would take four times its size."""
     while start < len(text):
         end = text.find("\n", start + BLOCK) + 1 or len(text)
+        if end - start > MAX_LINE + BLOCK:
+            raise InputError(f"a line of it is longer than {MAX_LINE:,} characters")
         yield StringIO(text[start:end])
         start = end
 

@@ -164,6 +164,8 @@ def digests(scratch):
     for path, _ in files:
         Path(path).write_bytes(os.urandom(2**20) * 256)
     os.sync()
+    for path, _ in files:  # the first read of fresh pages measures the machine, not the hashing
+        Path(path).read_bytes()
     speed = ["openssl", "speed", "-multi", str(cores), "-seconds", "2", "-bytes", "16384", "sha256"]
     printed = subprocess.check_output(speed, text=True, stderr=subprocess.DEVNULL)
     theirs = float(re.findall(r"([\d.]+)k", printed)[-1]) * 1000
