@@ -228,7 +228,25 @@ def publish(_scratch):
     subprocess.run([sys.executable, "-m", "tests.benchmarks.publish", LARGE[0]], check=True)
 
 
-PARTS = [bids, nwb, validate, scale, commands, bxi, publish, digests]
+def tables(_scratch):
+    subprocess.run([sys.executable, "-m", "tests.benchmarks.tables"], check=True)
+
+
+def ingest(scratch):
+    command = [
+        *LAYERS_MAP,
+        "ingest",
+        REFERENCE / "openneuro",
+        REFERENCE / "dandi",
+        "-o",
+        scratch / "out",
+    ]
+    first, again = (in_turn({"": command}, 3, outputs)[""] for outputs in ([scratch / "out"], []))
+    table("First run", "Rerun", "Share")
+    row(first, again, f"**{again.seconds / first.seconds:.0%}**")
+
+
+PARTS = [bids, nwb, validate, scale, commands, tables, ingest, bxi, publish, digests]
 
 if __name__ == "__main__":
     compileall.compile_dir(HERE.parents[1] / "layers_map", quiet=1)
