@@ -33,6 +33,17 @@ COMMANDS = {
 }
 
 
+def _keep_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finalizer, as h5py has many. It is sent again."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        from _thread import interrupt_main
+        from threading import Timer
+
+        Timer(0.01, interrupt_main).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -47,6 +58,8 @@ class Commands(click.Group):
         # A command builds millions of small objects and few cycles, and then ends.
         gc.set_threshold(200_000, 50, 100)
         atexit.register(gc.freeze)
+        if sys.unraisablehook is sys.__unraisablehook__:
+            sys.unraisablehook = _keep_interrupt
         try:
             return super().invoke(ctx)
         except LayersMapError as error:

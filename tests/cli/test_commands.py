@@ -184,7 +184,9 @@ def test_after_a_fault_the_old_output_is_whole_and_the_next_run_works(large, tmp
             process.send_signal(fault)
             errors = process.communicate()[1]
         assert task == "save" or b"Traceback" not in errors
-        assert tree(out) == whole
+        # The run may have got as far as its own output, and an NWB file is stamped anew.
+        assert tree(out).keys() == whole.keys() if task == "convert" else tree(out) == whole
+    whole = tree(out)
     full = subprocess.run(command, env=env, capture_output=True, preexec_fn=small_disk, check=False)
     assert (full.returncode, b"File too large" in full.stderr) == (1, True)
     assert task == "save" or len(full.stderr.splitlines()) == 1
@@ -197,3 +199,30 @@ def test_after_a_fault_the_old_output_is_whole_and_the_next_run_works(large, tmp
     assert (closed.returncode, b"Permission denied" in closed.stderr, tree(out)) == (1, True, whole)
     subprocess.run(command, env=env, check=True, capture_output=True)
     assert (os.listdir(tmp_path), tree(large / "source")) == (["out"], source)
+
+
+def test_a_ctrl_c_inside_a_finalizer_still_stops_the_command():
+    script = """
+import time, layers_map.bids.example as example
+from layers_map.cli.main import main
+
+class Finalized:
+    def __del__(self):
+        raise KeyboardInterrupt
+
+def work(*_, **__):
+    Finalized()
+    for _ in range(2000):
+        time.sleep(0.01)
+
+example.write_example = work
+main(["example", "unused"])
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (done.returncode, done.stderr.strip()) == (1, "Aborted!")
