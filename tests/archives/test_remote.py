@@ -2,6 +2,7 @@ import io
 import os
 import pickle
 import random
+from importlib.util import find_spec
 
 import pytest
 
@@ -11,6 +12,8 @@ from layers_map.api.formats import open_source
 from tests.archives.stand_ins import codes, media, public_text, records, write_nwb
 
 VHDR = "sub-01/eeg/sub-01_task-oddball_eeg.vhdr"
+NEEDS_S3FS = pytest.mark.skipif(not find_spec("s3fs"), reason="install the remote extra")
+SCHEMES = ["http", pytest.param("s3", marks=NEEDS_S3FS)]
 
 
 def assert_same(local, remote, out, **options):
@@ -67,7 +70,7 @@ def test_no_digest_is_made_up(nwb, upload, out):
     assert "no-digest" in codes(done)
 
 
-@pytest.mark.parametrize("scheme", ["http", "s3"])
+@pytest.mark.parametrize("scheme", SCHEMES)
 def test_a_gigabyte_of_nwb_moves_under_two_percent(site, out, scheme):
     big = write_nwb(site.root / "lab/big.nwb", samples=2**23, trials=2000)
     assert big.stat().st_size > 2**30
@@ -87,7 +90,7 @@ def test_a_large_file_without_ranges_is_not_downloaded(site, out):
     assert not out.exists()
 
 
-@pytest.mark.parametrize("scheme", ["http", "s3"])
+@pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize("fault", [503, "cut"])
 def test_a_passing_fault_is_tried_again(site, nwb, out, scheme, fault):
     (site.root / "lab").symlink_to(".")
@@ -97,7 +100,7 @@ def test_a_passing_fault_is_tried_again(site, nwb, out, scheme, fault):
     assert site.faults == {"one.nwb": []}
 
 
-@pytest.mark.parametrize("scheme", ["http", "s3"])
+@pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize(
     ("fault", "message"),
     [(404, r"not found \(404"), (403, r"denied \(403"), (503, "Service Unavailable"), ("cut", "")],
