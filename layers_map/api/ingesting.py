@@ -18,7 +18,8 @@ from layers_map.archives import fingerprints, pools
 from layers_map.archives.catalogue import Row, write_catalogue
 from layers_map.archives.locations import WHOLE_ARCHIVES, normal, shown
 from layers_map.bundle import folder
-from layers_map.bundle.job import Job, Progress, Workers, core_count, now
+from layers_map.bundle.job import Job, Progress, Workers, now
+from layers_map.cores import core_count
 from layers_map.errors import InputError, LayersMapError, OutputError
 from layers_map.mapping.consent import standing
 from layers_map.settings import Settings

@@ -119,7 +119,7 @@ class Holder:
         reasons = {
             key: self._shard.job.policy.column_reason(
                 key,
-                allowed=key != "participant_id" if allowed is None else key in allowed,
+                allowed=privacy.is_listed(key, allowed),
                 own_name=shape.key == "name",
                 guarded=self._guarded,
             )

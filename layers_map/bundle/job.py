@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from layers_map.cores import core_count
 from layers_map.errors import InputError, LayersMapError
 from layers_map.mapping.grounding import Grounder
 from layers_map.mapping.privacy import Policy
@@ -31,10 +32,6 @@ def now() -> str:
     except (ValueError, OverflowError, OSError):
         raise InputError(f"SOURCE_DATE_EPOCH is {fixed!r}, not seconds since 1970") from None
     return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

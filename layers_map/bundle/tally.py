@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from layers_map.bundle.keys import head_uri
+from layers_map.bundle.pins import PATH
 from layers_map.findings import Findings
 from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import LAYER, MEDIA, PARTICIPANT, SESSION, Wire, compact
@@ -27,7 +28,7 @@ def modality_of(medium: Wire) -> str | None:
     """A medium's modality, as a collection's contents name it."""
     own = medium.get("signal", {}).get("modality") or medium.get("volume", {}).get("volumeKind")
     if own == "custom" and "volume" in medium:
-        folders = features_of(medium).get("source.path", "").split("/")
+        folders = features_of(medium).get(PATH, "").split("/")
         return {"anat": "structural-mri", "dwi": "dwi", "pet": "pet"}.get(folders[-2:][0], own)
     carrier = medium["kind"] if medium["kind"] in ("image", "video") else None
     return MODALITIES.get(own, own) or carrier

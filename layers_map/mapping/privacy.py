@@ -117,6 +117,11 @@ def value_reason(text: str) -> str | None:
     return VALUE_REASONS[match.lastgroup] if match and match.lastgroup else None
 
 
+def is_listed(column: str, allowed: Container[str] | None) -> bool:
+    """Whether a column is on a table's allow-list. None lists all but the participant's id."""
+    return column != "participant_id" if allowed is None else column in allowed
+
+
 def is_serial(name: str) -> bool:
     return "serial" in name.lower()
 
@@ -175,13 +180,14 @@ class Policy:
     ) -> tuple[dict[str, Column], list[Hidden]]:
         """A table's public columns, and the cells taken out of each column by their row's id.
 
-        `allowed` is the allow-list of columns; None allows all. `exempt` columns are not searched.
+        `allowed` is the allow-list, as for `is_listed`. `exempt` columns are not searched.
         """
         public: dict[str, Column] = {}
         hidden: list[Hidden] = []
         for name, cells in columns.items():
-            is_allowed = name != "participant_id" if allowed is None else name in allowed
-            why = self.column_reason(name, allowed=is_allowed, own_name=own_name, guarded=guarded)
+            why = self.column_reason(
+                name, allowed=is_listed(name, allowed), own_name=own_name, guarded=guarded
+            )
             if why:
                 whole = {row_id(n): text for n, text in enumerate(cells) if text is not None}
                 hidden.append(((name,), why, whole))

@@ -7,6 +7,7 @@ from typing import Any
 
 from layers_map.bundle import codes as shared_codes
 from layers_map.bundle.annotating import FROM_THE_SOURCE, draft
+from layers_map.bundle.basics import collection_fields
 from layers_map.bundle.clocks import EXACT_RATE, Alignment, Timebase
 from layers_map.bundle.job import Job
 from layers_map.bundle.keys import Keys
@@ -177,11 +178,7 @@ class _Writer:
 
 def write_recording(recording: Recording, job: Job) -> Tally:
     writer = _Writer(recording, job)
-    tally, access = writer.write(), standing(job.settings, None).access or {}
-    tally.collections[writer.keys.collection] = compact(
-        name=clip(job.settings.dataset.id or f"Recording {writer.keys.dataset[:8]}", 512),
-        kind="neuro-dataset",
-        access=access.get("mode"),
-        embargoedUntil=access.get("embargoedUntil"),
-    )
+    tally = writer.write()
+    name = clip(job.settings.dataset.id or f"Recording {writer.keys.dataset[:8]}", 512)
+    tally.collections[writer.keys.collection] = collection_fields(job.settings, name)
     return tally

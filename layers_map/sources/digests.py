@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from layers_map.cores import core_count
 from layers_map.errors import InputError
 
 ALGORITHMS = ("sha256", "sha512", "sha1", "md5")
@@ -61,8 +62,7 @@ def digest_files(files: Sequence[tuple[str, str]]) -> list[str]:
     from concurrent.futures import ThreadPoolExecutor
 
     stop = threading.Event()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(core_count()) as pool:
         try:
             return list(pool.map(lambda f: digest_file(f[0], shown=f[1], stop=stop), files))
         finally:
