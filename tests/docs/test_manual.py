@@ -1,19 +1,18 @@
 """The manual is true: its examples run, its commands parse and its links lead somewhere."""
 
 import re
-import shlex
 import shutil
 import tomllib
 from collections import Counter
 
 import click
 import pytest
-from click.testing import CliRunner
 
 import layers_map
 from layers_map.cli.main import COMMANDS, main
 from layers_map.findings import Code
 from tests.docs.generate import DOCS, PAGES, declared
+from tests.docs.manual import blocks, commands, run
 
 ALL = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 # The examples of the other pages need a server, or files in another format.
@@ -29,17 +28,6 @@ RUN = [
 ]
 
 
-def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
-
-
-def commands(text):
-    return [
-        shlex.split(line, comments=True)[1:]
-        for line in re.findall(r"^ *(layers-map [a-z].*)", text, re.M)
-    ]
-
-
 @pytest.mark.parametrize("name", RUN)
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -47,17 +35,7 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
     if name != "tutorial":
         layers_map.write_example(tmp_path / "demo")
         layers_map.import_dataset("demo", "demo.layers")
-    names = {}
-    found = blocks(DOCS / f"{name}.md")
-    assert found
-    for language, text in found:
-        if language == "python":
-            exec(compile(text, f"{name}.md", "exec"), names)
-        elif language == "toml" and (file := re.match(r"# (\S+\.toml)\n", text)):
-            (tmp_path / file[1]).write_text(text, encoding="utf-8")
-        for command in commands(text) if language == "sh" else ():
-            result = CliRunner().invoke(main, command, catch_exceptions=False)
-            assert result.exit_code == 0, (command, result.output)
+    assert run(f"{name}.md")
 
 
 @pytest.mark.parametrize("page", ALL, ids=lambda page: page.name)
@@ -67,7 +45,7 @@ def test_commands_settings_and_links(page):
     for name, *arguments in commands(text):
         if not any("[" in argument or argument == ">" for argument in arguments):
             main.get_command(click.Context(main), name).make_context(name, arguments)
-    for language, block in blocks(page):
+    for language, block in blocks(text):
         if language == "toml":
             layers_map.Settings.load(tomllib.loads(block))
         elif language == "python":
