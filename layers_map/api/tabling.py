@@ -1,11 +1,11 @@
 """Tables across bundles: as Arrow, or as a folder of Parquet files."""
 
 from collections.abc import Iterable, Iterator
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from layers_map.bundle.job import Progress
+from layers_map.api.importing import no_collection_pauses
+from layers_map.bundle.job import Progress, Workers
 from layers_map.bundle.store import Store
 from layers_map.bundle.tables import NAMES
 from layers_map.errors import InputError
@@ -44,7 +44,8 @@ def table(bundles: "Bundles", name: str, *, private: bool = False) -> "pa.Table"
     """The participants, sessions, media, channels, sensors or events of one bundle or many."""
     from layers_map.bundle.tables import building
 
-    return building.table(_opened(_listed(bundles)), name, private=private)
+    with no_collection_pauses():
+        return building.table(_opened(_listed(bundles)), name, private=private)
 
 
 def _holds_only_tables(folder: Path) -> bool:
@@ -57,20 +58,18 @@ def write_tables(
     *,
     private: bool = False,
     overwrite: bool = False,
+    jobs: int | None = None,
     progress: Progress | None = None,
 ) -> dict[str, int]:
     """Write each table as Parquet, and return how many rows each has."""
     from layers_map.bundle.tables.building import write_parquet
 
-    listed, turns = _listed(bundles), count(1)
+    listed = _listed(bundles)
     paths = [own if isinstance(own, Path) else own.path for own in listed]
-
-    def done() -> None:
-        if progress:
-            progress("Bundles", next(turns), len(listed))
-
-    target = Path(output)
-    with staged(
-        target, overwrite=overwrite, protect=paths, replaceable=_holds_only_tables
-    ) as draft:
-        return write_parquet(_opened(listed), draft, private=private, done=done)
+    with (
+        staged(
+            Path(output), overwrite=overwrite, protect=paths, replaceable=_holds_only_tables
+        ) as draft,
+        no_collection_pauses(),
+    ):
+        return write_parquet(_opened(listed), draft, Workers(jobs, progress), private=private)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from layers_map.cli import options
-from layers_map.cli.terminal import conclude, progress_bar
+from layers_map.cli.terminal import conclude, counted, progress_bar
 
 
 @click.command()
@@ -27,10 +27,15 @@ def tables(
     from layers_map.api.tabling import write_tables
     from layers_map.findings import Findings
 
+    summary = ""
+    if config:
+        from layers_map.settings import Settings
+
+        Settings.load(config)
+        summary = "No setting changes the tables: consent and privacy are set at the import.\n"
     with progress_bar() as progress:
         rows = write_tables(
-            bundles, output, private=private, overwrite=overwrite, progress=progress
+            bundles, output, private=private, overwrite=overwrite, jobs=jobs, progress=progress
         )
-    listed = ", ".join(f"{count:,} {name}" for name, count in rows.items())
-    result = {"output": output, "rows": rows}
-    conclude(f"Wrote {output}: {listed}.", result, Findings(), as_json=as_json, strict=strict)
+    summary += f"Wrote {output}: {counted(rows)}."
+    conclude(summary, {"output": output, "rows": rows}, Findings(), as_json=as_json, strict=strict)

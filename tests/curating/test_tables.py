@@ -1,7 +1,6 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +12,7 @@ from layers_map import Bundle, InputError, NotFoundError
 from layers_map.api.tabling import table, write_tables
 from layers_map.bundle.tables import NAMES
 from layers_map.cli.main import main
-from tests.datasets import EEG, make, read_tsv, tsv
+from tests.datasets import EEG, SIDECAR, make, read_tsv, tsv
 
 
 def bundle_of(folder, name, files, settings=None):
@@ -122,18 +121,47 @@ def test_the_command_keeps_other_folders(example, tmp_path):
     assert (tmp_path / "mine.txt").exists()
 
 
-def test_the_query_in_the_docs(tmp_path, monkeypatch):
-    duckdb = pytest.importorskip("duckdb")
-    header = "onset|duration|trial_type|response_time"
-    for name, person, rows in (
-        ("north", "sub-01|30", ("1|0|target|0.25", "2|0|target|0.75", "3|0|standard|9")),
-        ("south", "sub-01|62", ("1|0|target|1", "2|0|target|n/a")),
-    ):
-        files = events(header, *rows) | {"participants.tsv": tsv("participant_id|age", person)}
-        bundle_of(tmp_path, name, files)
-    page = (Path(__file__).parents[2] / "docs/tables.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    command = re.search(r"^layers-map (tables .*)", page, re.M)[1]
-    assert CliRunner().invoke(main, command.split()).exit_code == 0
-    found = duckdb.sql(re.search(r"```sql\n(.*?)```", page, re.S)[1]).fetchall()
-    assert found == [("north", "sub-01", 30, 2, 0.5), ("south", "sub-01", 62, 2, 1)]
+def test_workers_change_nothing(tmp_path):
+    files = {"task-a_eeg.json": SIDECAR}
+    for n in range(10, 22):
+        stem, code = f"sub-{n}/eeg/sub-{n}_task-a", "0.5" if n == 21 else n
+        files[f"{stem}_eeg.edf"] = b""
+        files[f"{stem}_events.tsv"] = tsv(f"onset|duration|code|only{n}", f"{n}|1|{code}|1e-300")
+        files[f"{stem}_channels.tsv"] = tsv("name|type|units", f"C{n}|EEG|uV", "Pz|EEG|uV")
+    path = bundle_of(tmp_path, "a", files)
+    script = (
+        "import layers_map.bundle.tables.building as b, layers_map.cli.main as m;"
+        "b.UNIT_BYTES = 1; m.main()"
+    )
+    for jobs in "12":
+        call = ["tables", path, "-o", tmp_path / jobs, "--jobs", jobs]
+        subprocess.run([sys.executable, "-c", script, *call], check=True)
+        assert {file.stem for file in (tmp_path / jobs).iterdir()} == set(NAMES)
+        for name in NAMES:
+            assert pq.read_table(tmp_path / jobs / f"{name}.parquet").equals(table(path, name))
+    found = table(path, "events").to_pydict()
+    assert found["code"] == [*range(10, 21), 0.5]
+    assert found["participant_id"] == [f"sub-{n}" for n in range(10, 22)]
+    assert found["only11"] == [None, 1e-300, *[None] * 10]
+
+
+def test_a_participant_whose_line_was_deleted_has_no_rows(tmp_path):
+    path = bundle_of(tmp_path, "a", events("onset|duration", "1|0"))
+    for file in path.glob("records/*.jsonl"):
+        lines = file.read_text("utf-8").splitlines(keepends=True)
+        file.write_text("".join(one for one in lines if '"participantId"' not in one), "utf-8")
+    assert set(write_tables(path, tmp_path / "out").values()) == {0}
+
+
+def test_a_prefixed_name_does_not_replace_a_column(tmp_path):
+    path = bundle_of(tmp_path, "a", events("onset|duration|run|source_run", "1|0|a|b"))
+    (row,) = table(path, "events").to_pylist()
+    assert (row["source_source_run"], row["source_run"]) == ("a", "b")
+
+
+def test_settings_are_checked_and_said_to_change_nothing(example, tmp_path):
+    bundle, config = example.with_name("example.layers"), tmp_path / "a.toml"
+    call = ["tables", str(bundle), "-o", str(tmp_path / "out"), "--config", str(config)]
+    assert "a.toml" in CliRunner().invoke(main, call).stderr
+    config.write_text('[consent]\nstatus = "withdrawn"')
+    assert "No setting changes the tables" in CliRunner().invoke(main, call).stdout

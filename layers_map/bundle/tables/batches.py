@@ -2,9 +2,9 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,10 @@ TEXT, INTEGER, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 TEXTS = pa.list_(TEXT)
 BLANKS = {TEXT: "", TEXTS: (), FLAG: False, INTEGER: 0, REAL: 0}
 UNKNOWN = frozenset({None, "", "n/a"})
+ROWS_AT_ONCE = 5000
 
 _WHOLE = r"(?:0|[1-9]\d{0,17})"  # a leading zero or more digits make it a code
-_REAL = rf"-?(?:(?:{_WHOLE}(?:\.\d*)?|\.\d+)(?:e[-+]?\d{{1,2}})?|nan|inf|infinity)"
+_REAL = rf"-?(?:(?:{_WHOLE}(?:\.\d*)?|\.\d+)(?:e\+?\d\d?|e-\d{{1,3}})?|nan|inf|infinity)"
 PATTERNS = {
     FLAG: re.compile("true|false", re.I),
     INTEGER: re.compile(rf"-?{_WHOLE}", re.ASCII),
@@ -53,6 +54,26 @@ def to_array(cells: Sequence[Any], kind: Any) -> pa.Array:
     return pa.Array.from_buffers(kind, len(cells), [valid, *buffers], children=children)
 
 
+class Rows(NamedTuple):
+    """Rows that belong together, such as one recording's channels. An absent column is null."""
+
+    length: int
+    same: Mapping[str, Any]  # the fixed columns that have one value in all of them
+    fixed: Mapping[str, Sequence[Any]]
+    extras: Mapping[str, Sequence[str | None]]
+
+
+def _stacked(parts: Sequence[Mapping[str, Sequence[Any]]], lengths: list[int]) -> dict[str, Any]:
+    columns: dict[str, list[Any]] = {}
+    total = sum(lengths)
+    for part, start in zip(parts, accumulate(lengths, initial=0), strict=False):
+        for name, cells in part.items():
+            if name not in columns:
+                columns[name] = [None] * total
+            columns[name][start : start + len(cells)] = cells
+    return columns
+
+
 class Shape:
     """The schema of one table: its fixed columns, then the extra ones as they turn up."""
 
@@ -61,10 +82,6 @@ class Shape:
         self._possible: dict[str, list[Any]] = {}  # the types that every cell so far allows
         self._filled: set[str] = set()
         self._repeats: dict[str, tuple[object, pa.Array]] = {}
-
-    def _name(self, key: str) -> str:
-        # SQL ignores the case of a column's name.
-        return f"source_{key}" if key.lower() in self._fixed else key
 
     def _see(self, name: str, cells: Sequence[str | None]) -> Sequence[str | None]:
         distinct = set(cells)
@@ -79,28 +96,55 @@ class Shape:
             return [None if text in UNKNOWN else text for text in cells]
         return cells
 
-    def _repeated(self, name: str, value: object, count: int) -> pa.Array:
+    def _repeated(self, name: str, values: list[Any], lengths: list[int]) -> pa.Array:
         """Batches that follow one another share the memory of a column that does not change."""
+        kind, count = self._fixed[name], sum(lengths)
+        if len(set(values)) > 1:
+            turns = np.repeat(np.arange(len(values), dtype=np.int64), lengths)
+            places = pa.Array.from_buffers(INTEGER, count, [None, pa.py_buffer(turns)])
+            return to_array(values, kind).take(places)
         last = self._repeats.get(name)
-        if last is None or last[0] != value or len(last[1]) < count:
-            one = to_array([value], self._fixed[name])[0]
-            last = self._repeats[name] = value, pa.repeat(one, count)
+        if last is None or last[0] != values[0] or len(last[1]) < count:
+            last = self._repeats[name] = values[0], pa.repeat(to_array(values[:1], kind)[0], count)
         return last[1][:count]
 
-    def batch(
-        self,
-        fixed: Mapping[str, Sequence[Any]],
-        extras: Mapping[str, Sequence[str | None]],
-        same: Mapping[str, Any] | None = None,
-    ) -> pa.Table:
-        """Some rows. `same` holds the fixed columns that have one value in all of them."""
-        named = {self._name(key): cells for key, cells in extras.items()}
-        count = len(next(iter(fixed.values())))
-        return pa.table(
-            {name: self._repeated(name, value, count) for name, value in (same or {}).items()}
-            | {name: to_array(cells, self._fixed[name]) for name, cells in fixed.items()}
-            | {name: to_array(self._see(name, cells), TEXT) for name, cells in named.items()}
-        )
+    def _batch(self, held: list[Rows]) -> pa.Table:
+        lengths = [rows.length for rows in held]
+        columns = {
+            name: self._repeated(name, [rows.same.get(name) for rows in held], lengths)
+            for name in dict.fromkeys(chain.from_iterable(rows.same for rows in held))
+        }
+        for name, cells in _stacked([rows.fixed for rows in held], lengths).items():
+            if cells.count(None) < len(cells):
+                columns[name] = to_array(cells, self._fixed[name])
+        extras = _stacked([rows.extras for rows in held], lengths)
+        for key, cells in extras.items():
+            name = key
+            # SQL ignores the case of a column's name.
+            while name.lower() in self._fixed or (name != key and name in extras):
+                name = f"source_{name}"
+            columns[name] = to_array(self._see(name, cells), TEXT)
+        return pa.table(columns)
+
+    def batches(self, pieces: Iterable[Rows]) -> Iterator[pa.Table]:
+        """Arrow's cost is by the call, so the rows of many small records make one batch."""
+        held, count = [], 0
+        for rows in pieces:
+            held.append(rows)
+            if (count := count + rows.length) >= ROWS_AT_ONCE:
+                yield self._batch(held)
+                held, count = [], 0
+        if held:
+            yield self._batch(held)
+
+    def update(self, other: "Shape") -> None:
+        """Take in what another has seen of later rows."""
+        for name, possible in other._possible.items():
+            self._possible[name] = [t for t in self._possible.get(name, possible) if t in possible]
+        self._filled |= other._filled
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_repeats": {}}
 
     @property
     def schema(self) -> pa.Schema:

@@ -6,15 +6,14 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 
 from layers_map.bundle.clocks import Frame, Placed
-from layers_map.bundle.keys import key_of
+from layers_map.bundle.keys import head_uri, key_of
 from layers_map.bundle.query import layer_name
 from layers_map.bundle.shard import record_line
 from layers_map.bundle.store import Store
 from layers_map.bundle.tables import extras
-from layers_map.bundle.tables.batches import INTEGER, REAL, TEXT, TEXTS, Shape
+from layers_map.bundle.tables.batches import INTEGER, REAL, TEXT, TEXTS, Rows
 from layers_map.bundle.tables.joins import OF_MEDIUM, Joins
 from layers_map.mapping.events import LABEL_SOURCE
 from layers_map.mapping.features import MARKED, features_of
@@ -59,10 +58,10 @@ def _records(store: Store, uri: str) -> Iterator[Any]:
         return
     for line in store.lines[uri]:
         decoded = decode_line(line.read())
-        if decoded is None or decoded.value.nsid != LAYER:
+        if decoded is None or decoded.line.value.nsid != LAYER:
             store.saved(uri)  # says what is wrong
         else:
-            yield decoded.value
+            yield decoded.line.value
 
 
 def _scope(annotation: Any) -> Any:
@@ -104,8 +103,9 @@ class LayerReader:
         self._joins, self._clocks, self._uri, self._target = joins, joins.clocks, uri, target
         self._names: dict[str, dict[str, str]] = {}
         self._head: Wire = {}
+        self._hidden: dict[str, dict[str, str]] = {}
 
-    def batches(self, shape: Shape) -> Iterator[pa.Table]:
+    def rows(self) -> Iterator[Rows]:
         for record in _records(self._joins.store, self._uri):
             if not self._head:
                 self._head = msgspec.to_builtins(msgspec.structs.replace(record, annotations=[]))
@@ -115,7 +115,7 @@ class LayerReader:
                 frame = self._clocks.frame(msgspec.to_builtins(scope) or {}, self._head)
                 annotations, times = self._placed(list(run), frame)
                 if annotations:
-                    yield self._batch(shape, annotations, times, frame)
+                    yield self._rows(annotations, times, frame)
 
     def _placed(self, annotations: list[Any], frame: Frame) -> tuple[list[Any], list[list[Any]]]:
         """The annotations that concern the target, and their starts, ends and samples."""
@@ -133,7 +133,7 @@ class LayerReader:
 
     def _named(self, frame: Frame) -> Callable[[Any], str | None]:
         def name(ref: Any) -> str | None:
-            medium = (ref.recordRef or frame.medium or "").partition("~part")[0]
+            medium = head_uri(ref.recordRef or frame.medium or "")
             if medium not in self._names:
                 signal = self._clocks.record(medium).get("signal", {})
                 parts = (*signal.get("channels", ()), *signal.get("sensors", ()))
@@ -157,9 +157,7 @@ class LayerReader:
             found["high_hz"] = _scaled(_each(bands, "highMilliHz"), 1000)
         return found
 
-    def _batch(
-        self, shape: Shape, annotations: list[Any], times: list[list[Any]], frame: Frame
-    ) -> pa.Table:
+    def _rows(self, annotations: list[Any], times: list[list[Any]], frame: Frame) -> Rows:
         starts, ends, first, after = times
         lengths = [
             None if b is None or a is None else b - a for a, b in zip(*times[:2], strict=True)
@@ -188,9 +186,7 @@ class LayerReader:
             same["clock"] = frame.clock and ("media" if frame.clock == frame.medium else "session")
             if alignment.offset is not None:
                 fixed["session_onset"] = _scaled(list(map(alignment.to_session, starts)), 10**9)
-        blank = [None] * len(annotations)
-        filled = {name: cells for name, cells in fixed.items() if cells != blank}
-        return shape.batch(filled, more, same)
+        return Rows(len(annotations), same, fixed, more)
 
     def _extras(self, annotations: list[Any], fixed: Lists) -> Lists:
         more = _features(annotations)
@@ -208,6 +204,5 @@ class LayerReader:
         return {key: c for key, c in more.items() if not (is_timed and key in TIME_RESIDUE)}
 
 
-def batches(joins: Joins, shape: Shape) -> Iterator[pa.Table]:
-    for uri in joins.store.uris(LAYER):
-        yield from LayerReader(joins, uri).batches(shape)
+def rows(joins: Joins, uri: str) -> Iterator[Rows]:
+    return LayerReader(joins, uri).rows()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from layers_map.mapping.features import features_of, from_text, to_text
 from layers_map.mapping.privacy import FORM, Withheld
@@ -36,18 +37,20 @@ def of_record(record: Wire) -> Iterator[tuple[str, str | None]]:
                 yield match[1], _cell(value)
 
 
-def of_part(part: Wire) -> dict[str, str]:
-    """The columns of a channel or a sensor."""
-    return {k: text for k, text in features_of(part).items() if not k.startswith("source.")}
+def of_parts(parts: list[Wire]) -> dict[str, list[str | None]]:
+    """The columns of channels or sensors."""
+    rows = list(map(features_of, parts))
+    keys = (key for key in dict.fromkeys(chain(*rows)) if not key.startswith("source."))
+    return {key: [row.get(key) for row in rows] for key in keys}
 
 
-def is_column(item: Withheld) -> bool:
+def _is_column(item: Withheld) -> bool:
     return item.reason != FORM and len(item.at) == 1 and isinstance(item.value, dict)
 
 
 def withheld_of_record(items: Iterable[Withheld]) -> Iterator[tuple[str, str | None]]:
     for item in items:
-        if item.path.endswith(".tsv") and is_column(item):
+        if item.path.endswith(".tsv") and _is_column(item):
             if len(item.value) == 1 and next(iter(item.value)).isdecimal():
                 yield item.name, next(iter(item.value.values()))
         elif item.reason != FORM and not isinstance(item.value, dict | list):
@@ -59,7 +62,7 @@ def withheld_of_record(items: Iterable[Withheld]) -> Iterator[tuple[str, str | N
 def withheld_by_row(items: Iterable[Withheld]) -> dict[str, dict[str, str]]:
     """The withheld cells of channels, sensors or events: column -> uuid -> text."""
     columns: dict[str, dict[str, str]] = {}
-    for item in filter(is_column, items):
+    for item in filter(_is_column, items):
         cells = {uuid: text for uuid, text in item.value.items() if isinstance(text, str)}
         columns.setdefault(item.name, {}).update(cells)
     return columns

@@ -1,22 +1,15 @@
-"""The tables of participants, sessions, media, channels and sensors."""
+"""The columns of each table, and the rows that one record gives it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from layers_map.bundle.pins import OBJECT, PATH
-from layers_map.bundle.tables import extras
-from layers_map.bundle.tables.batches import FLAG, INTEGER, REAL, TEXT, Shape
+from layers_map.bundle.tables import events, extras
+from layers_map.bundle.tables.batches import FLAG, INTEGER, REAL, TEXT, Rows
 from layers_map.bundle.tables.joins import OF_MEDIUM, OF_PARTICIPANT, OF_SESSION, Joins
 from layers_map.bundle.tally import modality_of
 from layers_map.mapping.features import features_of
-from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION, Wire, ref_uuid
-
-ROWS_AT_ONCE = 5000
-Row = tuple[dict[str, Any], dict[str, str | None]]  # the fixed columns, and the extra ones
+from layers_map.mapping.wire import LAYER, MEDIA, PARTICIPANT, SESSION, Wire, ref_uuid
 
 
 class Field(NamedTuple):
@@ -27,15 +20,12 @@ class Field(NamedTuple):
     per: int = 1
 
 
-def _values(fields: dict[str, Field], owner: Wire) -> dict[str, Any]:
-    found = {}
-    for name, (path, _, per) in fields.items():
-        value: Any = owner
-        for step in path.split("."):
-            if (value := value.get(step)) is None:
-                break
-        found[name] = value if value is None or per == 1 else value / per
-    return found
+def _column(field: Field, owners: Sequence[Any]) -> list[Any]:
+    first, *steps = field.path.split(".")
+    cells = [owner.get(first) for owner in owners]
+    for step in steps:
+        cells = [cell and cell.get(step) for cell in cells]
+    return cells if field.per == 1 else [cell and cell / field.per for cell in cells]
 
 
 def _types(fields: dict[str, Field]) -> dict[str, Any]:
@@ -113,99 +103,99 @@ SENSOR_FIELDS = {
 }
 
 
-def _records(joins: Joins, nsid: str, fields: dict[str, Field]) -> Iterator[tuple[str, Row]]:
-    for uri in joins.store.uris(nsid):
-        record = joins.clocks.record(uri)
-        own = dict(extras.of_record(record))
-        # A shared sidecar stands with a participant or a session, but describes their media.
-        hidden = joins.store.withheld.of(uri)
-        own |= extras.withheld_of_record(
-            item for item in hidden if nsid == MEDIA or not item.path.endswith(".json")
-        )
-        yield uri, (joins.of(uri) | _values(fields, record), own)
+def _row(joins: Joins, uri: str, fields: dict[str, Field], more: Mapping[str, Any]) -> Rows:
+    record = joins.clocks.record(uri)
+    own = dict(extras.of_record(record))
+    # A shared sidecar stands with a participant or a session, but describes their media.
+    own |= extras.withheld_of_record(
+        item
+        for item in joins.store.withheld.of(uri)
+        if record["$type"] == MEDIA or not item.path.endswith(".json")
+    )
+    fixed = {name: _column(field, [record]) for name, field in fields.items()}
+    fixed |= {name: [value] for name, value in more.items()}
+    return Rows(1, joins.of(uri), fixed, {key: [cell] for key, cell in own.items()})
 
 
-def _participants(joins: Joins) -> Iterator[Row]:
-    return (row for _, row in _records(joins, PARTICIPANT, PARTICIPANT_FIELDS))
+def _participant(joins: Joins, uri: str) -> Iterator[Rows]:
+    yield _row(joins, uri, PARTICIPANT_FIELDS, {})
 
 
-def _sessions(joins: Joins) -> Iterator[Row]:
-    return (row for _, row in _records(joins, SESSION, SESSION_FIELDS))
+def _session(joins: Joins, uri: str) -> Iterator[Rows]:
+    yield _row(joins, uri, SESSION_FIELDS, {})
 
 
 MEDIA_MORE = dict.fromkeys(("path", "object", "modality", "format", "manufacturer"), TEXT)
 MEDIA_MORE |= {"sampling_hz": REAL, "session_offset": REAL, "drift_ppb": INTEGER}
 
 
-def _media(joins: Joins) -> Iterator[Row]:
-    for uri, (fixed, own) in _records(joins, MEDIA, MEDIA_FIELDS):
-        base = joins.clocks.of(uri)
-        features = features_of(base.medium)
-        block = base.medium.get("signal") or base.medium.get("volume") or {}
-        offset, length = joins.alignment(uri).offset, block.get("recordingDurationNanos")
-        fixed |= {
-            "path": features.get(PATH),
-            "object": features.get(OBJECT),
-            "modality": modality_of(base.medium),
-            "format": block.get("format"),
-            "manufacturer": block.get("device", {}).get("manufacturerName"),
-            "sampling_hz": base.rate and float(base.rate),
-            "session_offset": None if offset is None else offset / 10**9,
-            "drift_ppb": base.alignment.drift,
-        }
-        yield fixed | ({} if length is None else {"duration": length / 10**9}), own
+def _medium(joins: Joins, uri: str) -> Iterator[Rows]:
+    base = joins.clocks.of(uri)
+    features = features_of(base.medium)
+    block = base.medium.get("signal") or base.medium.get("volume") or {}
+    offset, length = joins.alignment(uri).offset, block.get("recordingDurationNanos")
+    more = {
+        "path": features.get(PATH),
+        "object": features.get(OBJECT),
+        "modality": modality_of(base.medium),
+        "format": block.get("format"),
+        "manufacturer": block.get("device", {}).get("manufacturerName"),
+        "sampling_hz": base.rate and float(base.rate),
+        "session_offset": None if offset is None else offset / 10**9,
+        "drift_ppb": base.alignment.drift,
+    }
+    more |= {} if length is None else {"duration": length / 10**9}
+    yield _row(joins, uri, MEDIA_FIELDS, more)
 
 
-def _parts(joins: Joins, name: str, fields: dict[str, Field]) -> Iterator[tuple[Wire, Wire, Row]]:
-    store, mark = joins.store, f'"{name}"'.encode()
-    for uri in store.uris(MEDIA):
-        if uri not in store.models and not any(mark in text for text in store.texts(uri)):
-            continue
-        signal = joins.clocks.record(uri).get("signal", {})
-        hidden = extras.withheld_by_row(joins.store.withheld.of(uri)) if name in signal else {}
-        for position, part in enumerate(signal.get(name, ())):
-            uuid = part["uuid"]["value"]
-            own: dict[str, str | None] = dict(extras.of_part(part))
-            own |= {key: cells[uuid] for key, cells in hidden.items() if uuid in cells}
-            yield (
-                signal,
-                part,
-                (joins.of(uri) | {"position": position} | _values(fields, part), own),
-            )
+def _parts(
+    joins: Joins, uri: str, parts: list[Wire], fields: dict[str, Field]
+) -> tuple[dict[str, Any], dict[str, list[str | None]]]:
+    """The fixed and the extra columns of a recording's channels or sensors."""
+    fixed = {name: _column(field, parts) for name, field in fields.items()}
+    own = extras.of_parts(parts)
+    for key, cells in extras.withheld_by_row(joins.store.withheld.of(uri)).items():
+        uuids = [part["uuid"]["value"] for part in parts]
+        if not cells.keys().isdisjoint(uuids):
+            own[key] = list(map(cells.get, uuids, own.get(key) or [None] * len(parts)))
+    return fixed | {"position": range(len(parts))}, own
 
 
-def _channels(joins: Joins) -> Iterator[Row]:
-    for _, channel, (fixed, own) in _parts(joins, "channels", CHANNEL_FIELDS):
-        yield fixed | {"sensor_uuid": ref_uuid(channel.get("sensor"))}, own
+def _channels(joins: Joins, uri: str) -> Iterator[Rows]:
+    if channels := joins.clocks.record(uri).get("signal", {}).get("channels"):
+        fixed, own = _parts(joins, uri, channels, CHANNEL_FIELDS)
+        fixed["sensor_uuid"] = [ref_uuid(channel.get("sensor")) for channel in channels]
+        yield Rows(len(channels), joins.of(uri), fixed, own)
 
 
-def _sensors(joins: Joins) -> Iterator[Row]:
-    for signal, _, (fixed, own) in _parts(joins, "sensors", SENSOR_FIELDS):
-        if fixed["x_mm"] is not None:  # what is left of these is digits below a nanometre
-            own = {key: text for key, text in own.items() if key not in ("x", "y", "z")}
-        yield fixed | {"coordinate_system": signal.get("coordinateSystem", {}).get("system")}, own
+def _sensors(joins: Joins, uri: str) -> Iterator[Rows]:
+    signal = joins.clocks.record(uri).get("signal", {})
+    if sensors := signal.get("sensors"):
+        fixed, own = _parts(joins, uri, sensors, SENSOR_FIELDS)
+        for axis in [axis for axis in "xyz" if axis in own]:
+            # Beside a typed position, what is left of the source's is digits below a nanometre.
+            pairs = zip(own[axis], fixed["x_mm"], strict=True)
+            own[axis] = [text if typed is None else None for text, typed in pairs]
+            if not any(own[axis]):
+                del own[axis]
+        frame = {"coordinate_system": signal.get("coordinateSystem", {}).get("system")}
+        yield Rows(len(sensors), joins.of(uri) | frame, fixed, own)
 
 
-@dataclass(frozen=True)
-class RecordTable:
+class Table(NamedTuple):
+    nsid: str  # of the records that fill it
+    rows: Callable[[Joins, str], Iterator[Rows]]
     columns: dict[str, Any]
-    rows: Callable[[Joins], Iterator[Row]]
-
-    def batches(self, joins: Joins, shape: Shape) -> Iterator[pa.Table]:
-        rows = self.rows(joins)
-        while some := list(islice(rows, ROWS_AT_ONCE)):
-            keys = dict.fromkeys(key for _, own in some for key in own)
-            yield shape.batch(
-                {name: [fixed.get(name) for fixed, _ in some] for name in self.columns},
-                {key: [own.get(key) for _, own in some] for key in keys},
-            )
 
 
 OF_PART = OF_MEDIUM | {"position": INTEGER}
 TABLES = {
-    "participants": RecordTable(OF_PARTICIPANT | _types(PARTICIPANT_FIELDS), _participants),
-    "sessions": RecordTable(OF_SESSION | _types(SESSION_FIELDS), _sessions),
-    "media": RecordTable(OF_MEDIUM | MEDIA_MORE | _types(MEDIA_FIELDS), _media),
-    "channels": RecordTable(OF_PART | _types(CHANNEL_FIELDS) | {"sensor_uuid": TEXT}, _channels),
-    "sensors": RecordTable(OF_PART | _types(SENSOR_FIELDS) | {"coordinate_system": TEXT}, _sensors),
+    "participants": Table(PARTICIPANT, _participant, OF_PARTICIPANT | _types(PARTICIPANT_FIELDS)),
+    "sessions": Table(SESSION, _session, OF_SESSION | _types(SESSION_FIELDS)),
+    "media": Table(MEDIA, _medium, OF_MEDIUM | MEDIA_MORE | _types(MEDIA_FIELDS)),
+    "channels": Table(MEDIA, _channels, OF_PART | _types(CHANNEL_FIELDS) | {"sensor_uuid": TEXT}),
+    "sensors": Table(
+        MEDIA, _sensors, OF_PART | _types(SENSOR_FIELDS) | {"coordinate_system": TEXT}
+    ),
+    "events": Table(LAYER, events.rows, events.COLUMNS),
 }
