@@ -51,15 +51,11 @@ def on_disk(data: Data) -> Iterator[Any]:
         yield path
 
 
-def _file_raw(store: Store, medium: Wire, data: Data) -> Any | None:
-    """The Raw of a medium's file, as the file has it. None for NWB and BXI."""
+def _file(store: Store, medium: Wire, data: Data) -> tuple[LocalTree, str] | None:
+    """A medium's file, if MNE reads it. None for NWB and BXI."""
     from layers_map.bids.renaming import Renaming
     from layers_map.convert.recordings import origin
-    from layers_map.signals.mne_raw import open_raw
 
-    if is_raw(data):
-        lone_file.check_length(medium, int(data.n_times), "the Raw")
-        return data.copy()
     source = _source(store, data)
     if lone_file.is_lone(medium):
         tree, path = lone_file.locate(medium, source)
@@ -69,17 +65,27 @@ def _file_raw(store: Store, medium: Wire, data: Data) -> Any | None:
         verify(tree, {own(name): pin for name, pin in pins_of(medium).items()})
     else:
         return None
-    return open_raw(tree.on_disk(checked(path)), path)[0]
+    return tree, checked(path)
 
 
-def _samples(store: Store, uri: str, data: Data) -> tuple["Samples", Wire]:
-    from layers_map.convert.recordings import Recordings, with_channels_of
+def _opened(store: Store, uri: str, medium: Wire, data: Data) -> tuple[Any, "Samples | None"]:
+    """A Raw as its file has it, or else `Samples`. An EDF+D gives both, for its timestamps."""
+    from layers_map.convert.recordings import Recordings
+    from layers_map.signals.headers import read_header
+    from layers_map.signals.mne_raw import open_raw
+    from layers_map.signals.sample_files import EDF, open_file
 
-    medium, findings = store.get(uri), Findings()
-    found = Recordings(_source(store, data), findings).open(uri, medium)
-    if found is None:
+    if is_raw(data):
+        lone_file.check_length(medium, int(data.n_times), "the Raw")
+        return data.copy(), None
+    if file := _file(store, medium, data):
+        header = read_header(*file) if file[1].lower().endswith(EDF) else None
+        may_have_gaps = header and header.recording_type == "discontinuous"
+        return open_raw(*file)[0], open_file(*file, {}) if may_have_gaps else None
+    findings = Findings()
+    if (samples := Recordings(_source(store, data), findings).open(uri, medium)) is None:
         raise InputError(next((own.message for own in findings), "the medium holds no samples"))
-    return found, with_channels_of(medium, found)
+    return None, samples
 
 
 def _sampled(store: Store, uri: str) -> Wire:
@@ -107,19 +113,27 @@ def annotations(medium: Wire, events: list[dict[str, Any]]) -> Any:
 
 
 def raw(store: Store, uri: str, events: list[dict[str, Any]], data: Data) -> Any:
+    from layers_map.convert.onsets import GAP_LABEL, FileClock
+    from layers_map.convert.recordings import with_channels_of
     from layers_map.signals import mne_raw
 
     medium = _sampled(store, uri)
-    if (found := _file_raw(store, medium, data)) is not None:
-        found = mne_raw.conform(found, medium)
-    else:
-        samples, medium = _samples(store, uri, data)
-        found = mne_raw.from_samples(samples, medium)
+    found, samples = _opened(store, uri, medium, data)
+    if samples:
         events = [row for row in events if row["start_nanos"] is not None]
-        spans = [(row["start_nanos"], row["end_nanos"] or row["start_nanos"]) for row in events]
+        spans = [(row["start_nanos"], row["end_nanos"]) for row in events]
+        spans = [(start, start if end is None else end) for start, end in spans]
         for row, (start, end) in zip(events, _as_stored(samples, uri, spans), strict=True):
             row |= {"onset": start / 1e9, "duration": (end - start) / 1e9}
-    return found.set_annotations(annotations(medium, events), verbose="warning")
+    if samples and found is None:
+        medium = with_channels_of(medium, samples)
+        found, samples = mne_raw.from_samples(samples, medium), None
+    else:
+        found = mne_raw.conform(found, medium)
+    marks = annotations(medium, events)
+    for sample in FileClock(uri, samples).breaks if samples else ():
+        marks.append(sample / found.info["sfreq"], 0, GAP_LABEL)
+    return found.set_annotations(marks, verbose="warning")
 
 
 def _range(where: Resolved, samples: "Samples | None", rate: Any, count: int) -> tuple[int, int]:
@@ -148,13 +162,16 @@ def samples_under(store: Store, where: Resolved, data: Data) -> Any:
     listed = [own["name"] for own in medium["signal"].get("channels", ())]
     if listed and not where.channels:
         raise InputError("no channel belongs to the annotation's sensors")
-    if (found := _file_raw(store, medium, data)) is not None:
+    found, samples = _opened(store, where.on, medium, data)
+    if found is not None:
         found = mne_raw.conform(found, medium)
-        first, after = _range(where, None, exact_rate(medium), int(found.n_times))
+        if samples and where.onset is not None:  # a sidecar may not know of the file's gaps
+            where = where._replace(start_sample=None, end_sample=None)
+        first, after = _range(where, samples, exact_rate(medium), int(found.n_times))
         is_all = where.channels == listed
         picks = list(range(len(found.ch_names)) if is_all else map(listed.index, where.channels))
         return found.get_data(picks, first, after, verbose="error")
-    samples, _ = _samples(store, where.on, data)
+    assert samples
     span = _range(where, samples, samples.rate, samples.count)
     if where.channels != listed:
         columns = [at for at in columns_named(samples, where.channels) if at is not None]
@@ -164,7 +181,7 @@ def samples_under(store: Store, where: Resolved, data: Data) -> Any:
     return mne_raw.values(samples, *span)
 
 
-def _first_time(store: Store, medium: Wire, has_origin: bool) -> float:
+def _first_time(store: Store, uri: str, medium: Wire, has_origin: bool) -> float:
     """MNE counts a Raw's own annotations from the start of the acquisition, not of the file."""
     features, rate = features_of(medium), exact_rate(medium)
     if not has_origin or not rate:
@@ -174,12 +191,41 @@ def _first_time(store: Store, medium: Wire, has_origin: bool) -> float:
     if PurePath(features.get(PATH, "")).suffix.lower() not in STARTS_LATE:
         return 0
     try:
-        return float(getattr(_file_raw(store, medium, None), "first_time", 0))
+        return float(getattr(_opened(store, uri, medium, None)[0], "first_time", 0))
     except InputError:
         raise InputError(
             "these annotations count from the start of the acquisition, which only the data file "
             "tells: pass the Raw that holds them"
         ) from None
+
+
+def _with_gaps(store: Store, uri: str, medium: Wire, rows: list[dict[str, Any]]) -> None:
+    """Move a Raw's rows, whose clock has no gaps, to the recording's."""
+    from layers_map.convert.recordings import origin
+    from layers_map.signals.timeline import times_at
+
+    signal = medium.get("signal", {})
+    has_stamps = origin(medium) in ("nwb", "bxi") or signal.get("format") in ("edf-plus", "bdf")
+    if not (rows and has_stamps and signal.get("recordingType") == "discontinuous"):
+        return
+    try:
+        _, samples = _opened(store, uri, medium, None)
+    except InputError:
+        raise InputError(
+            "a Raw does not know this recording's gaps, and its data file is not as it was "
+            "imported: give rows with onsets in seconds"
+        ) from None
+    if samples and samples.timestamps:
+        step = float(1 / samples.rate)
+        ends = [(row["onset"], row["onset"] + row["duration"]) for row in rows]
+        # An end goes with the last sample before it, which may be the last before a gap.
+        nearest = [(round(a / step), max(round(a / step), round(b / step) - 1)) for a, b in ends]
+        wanted = sorted({sample for pair in nearest for sample in pair})
+        times = zip(wanted, times_at(samples.timestamps, wanted, step), strict=True)
+        skipped = {sample: time - sample * step for sample, time in times}
+        for row, (first, last) in zip(rows, nearest, strict=True):
+            row["onset"] += skipped[first]
+            row["duration"] += skipped[last] - skipped[first]
 
 
 def as_rows(store: Store, uri: str, rows: Any) -> Any:
@@ -190,6 +236,9 @@ def as_rows(store: Store, uri: str, rows: Any) -> Any:
     from layers_map.signals.mne_annotations import to_rows
 
     medium = store.get(uri)
-    if is_raw(rows):  # it may have been cropped since it was read
-        return to_rows(rows.annotations, _first_time(store, medium, True))
-    return to_rows(rows, _first_time(store, medium, rows.orig_time is not None))
+    if not is_raw(rows):
+        return to_rows(rows, _first_time(store, uri, medium, rows.orig_time is not None))
+    # It may have been cropped since it was read.
+    found = to_rows(rows.annotations, _first_time(store, uri, medium, True))
+    _with_gaps(store, uri, medium, found)
+    return found

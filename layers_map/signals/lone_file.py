@@ -8,7 +8,6 @@ from layers_map.bundle.pins import PATH, pins_of
 from layers_map.errors import InputError
 from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import Wire
-from layers_map.signals.headers import read_header
 from layers_map.sources.tree import LocalTree, Pin, Tree
 
 if TYPE_CHECKING:
@@ -74,12 +73,14 @@ def locate(medium: Wire, data: Path) -> tuple[LocalTree, str]:
         wanted = [pins.pop(path), *pins.values()]
         missing = Pin(-1, None, None, False)
         verify(tree, dict(zip(names, [*wanted, *[missing] * len(names)], strict=False)))
-    elif header := read_header(tree, data.name):
-        check_length(medium, header.samples, str(data))
+    else:
+        from layers_map.signals.mne_raw import open_raw
+
+        check_length(medium, int(open_raw(tree, data.name)[0].n_times), str(data))
     return tree, data.name
 
 
-def check_length(medium: Wire, samples: int | None, place: str) -> None:
+def check_length(medium: Wire, samples: int, place: str) -> None:
     """All that can be checked of a Raw's samples, which have no digest."""
     if (stated := medium.get("signal", {}).get("numberOfSamples", samples)) != samples:
         raise InputError(f"{place}: it has {samples} samples, and the recording {stated}")

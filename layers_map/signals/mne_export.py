@@ -6,8 +6,10 @@ from layers_map.errors import InputError
 from layers_map.mapping.wire import Wire
 from layers_map.signals.headers import read_header
 from layers_map.signals.lone_file import is_lone, locate
+from layers_map.sources.tree import LocalTree
 
 ENDINGS = {"meg": ".fif", "fnirs": ".snirf"}
+KEPT = (("meg", "fif"), ("fnirs", "snirf"))
 SNIRF_UNITS = ("LengthUnit", "TimeUnit", "FrequencyUnit")
 SNIRF_BLANKED = ("SubjectID", "MeasurementDate", "MeasurementTime")
 
@@ -15,13 +17,13 @@ SNIRF_BLANKED = ("SubjectID", "MeasurementDate", "MeasurementTime")
 def keeps_its_format(medium: Wire) -> bool:
     signal = medium.get("signal", {})
     own = (signal.get("modality"), signal.get("format", "fif"))
-    return is_lone(medium) and own in (("meg", "fif"), ("fnirs", "snirf"))
+    return is_lone(medium) and own in KEPT and signal.get("recordingType") != "epoched"
 
 
-def _write_fif(medium: Wire, source: str, name: str, target: str) -> None:
+def _write_fif(medium: Wire, tree: LocalTree, path: str, target: str) -> None:
     from layers_map.signals.mne_raw import conform, open_raw
 
-    raw = conform(open_raw(source, name)[0], medium)
+    raw = conform(open_raw(tree, path)[0], medium)
     raw.set_annotations(None)  # the layers hold them, screened
     raw.set_meas_date(None)
     raw.anonymize(verbose="error")
@@ -50,7 +52,7 @@ def write_own_format(medium: Wire, data: Path, stem: str) -> None:
     signal = medium["signal"]
     target = stem + ENDINGS[signal["modality"]]
     if signal["modality"] == "meg":
-        _write_fif(medium, tree.on_disk(path), path, target)
+        _write_fif(medium, tree, path, target)
         return
     header = read_header(tree, path)
     if not header or len(header.channels) != len(signal.get("channels", header.channels)):

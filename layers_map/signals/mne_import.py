@@ -1,6 +1,7 @@
 """A lone file or a Raw as records: a participant under a pseudonym, a session and a medium."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from hashlib import blake2b
 from typing import Any
@@ -134,9 +135,9 @@ class _Writer:
 
     def _write_layers(self, shard: Shard, medium: Wire) -> Iterator[str]:
         base = Timebase(self._medium, self._session, Alignment(0), medium)
-        listed = [own["name"] for own in medium["signal"]["channels"]]
-        names = {name for name in listed if listed.count(name) == 1}
-        found = {"markers": self._recording.markers(), "triggers": self._recording.triggers()}
+        counts = Counter(own["name"] for own in medium["signal"]["channels"])
+        names = {name for name, count in counts.items() if count == 1}
+        found = {"markers": self._recording.marked, "triggers": self._recording.triggers()}
         for name, rows in found.items():
             if rows:
                 rows, guarded = self._screened(rows, names), self._standing.guarded
@@ -152,18 +153,21 @@ class _Writer:
         signal, uuid = medium["signal"], medium["stream"]["objectId"]["value"]
         role = "neural" if signal["modality"] in NEURAL else "physiological"
         stream = {"uuid": {"value": uuid}, "mediaRef": self._medium, "streamRole": role}
+        # Epochs are pieces of a session, and the file does not say where in it they stand.
+        is_whole = not self._recording.is_epoched
+        length = medium.get("durationNanos") if is_whole else None
         run = compact(
             uuid={"value": self.keys.uuid(self._pseudonym, "run")},
             streams=[local_ref(uuid)],
-            durationNanos=medium.get("durationNanos"),
+            durationNanos=length,
             eventLayerRef=signal.get("eventLayerRef"),
         )
         session = compact(
             sessionId="ses-1",
             participantRefs=[self._person],
-            durationNanos=medium.get("durationNanos"),
-            clock="first-stream-start",
-            streams=[stream | {"offsetNanos": 0}],
+            durationNanos=length,
+            clock="first-stream-start" if is_whole else None,
+            streams=[stream | {"offsetNanos": 0} if is_whole else stream],
             runs=[run],
             **rights,
         )

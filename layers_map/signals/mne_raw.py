@@ -13,44 +13,51 @@ import numpy as np
 from layers_map.errors import InputError
 from layers_map.mapping.wire import Wire
 from layers_map.signals import mne_info
+from layers_map.signals.headers import read_header
+from layers_map.signals.headers.fields import cause_of
 from layers_map.signals.mne_channels import MNE_TYPES
 from layers_map.signals.samples import SampleChannel, Samples, columns_named
+from layers_map.sources.tree import LocalTree
 
-OPTIONS: dict[str, list[dict[str, Any]]] = {
-    ".edf": [{}, {"encoding": "latin1"}],
-    ".bdf": [{}, {"encoding": "latin1"}],
-    ".fif": [{"allow_maxshield": "yes"}],
+OPTIONS = {
+    # MNE's own markers of these go unused, and no byte is wrong in Latin-1.
+    ".edf": {"encoding": "latin1"},
+    ".bdf": {"encoding": "latin1"},
+    ".fif": {"allow_maxshield": "yes"},
 }
+EPOCHED = "the file is epoched, not one run of samples"
 # The file knows these channels better: their type goes with a coil, or with a frequency.
 KEPT_TYPES = ("mag", "grad", "ref_meg", "chpi")
 
 
 @contextmanager
-def remarks() -> Iterator[list[Any]]:
-    """Collects MNE's warnings, which it would also print."""
+def reading(path: str) -> Iterator[list[Any]]:
+    """Around a call of MNE. It collects the warnings, which MNE would also print."""
     logger = mne.utils.logger
     was_disabled, logger.disabled = logger.disabled, True
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             yield caught
+    except MemoryError:
+        raise
+    except Exception as error:  # MNE meets a damaged file with errors of every type
+        raise InputError(f"{path}: MNE cannot read it: {cause_of(error)}") from error
     finally:
         logger.disabled = was_disabled
 
 
-def open_raw(place: str, name: str) -> tuple[Any, list[str]]:
+def open_raw(tree: LocalTree, path: str, **options: Any) -> tuple[Any, list[str]]:
     """A file's Raw, with its samples still on disk, and what MNE remarked of it."""
-    cause = ""
-    for options in OPTIONS.get(PurePath(place).suffix.lower(), [{}]):
-        try:
-            with remarks() as caught:
-                raw = mne.io.read_raw(place, preload=False, verbose="warning", **options)
-            return raw, [str(remark.message) for remark in caught]
-        except MemoryError:
-            raise
-        except Exception as error:  # noqa: BLE001 - MNE meets a damaged file with any error
-            cause = " ".join(str(error).split())[:200] or type(error).__name__
-    raise InputError(f"{name}: MNE cannot read it: {cause}")
+    place, usual = tree.on_disk(path), OPTIONS.get(PurePath(path).suffix.lower(), {})
+    try:
+        with reading(path) as caught:
+            raw = mne.io.read_raw(place, preload=False, verbose="warning", **usual, **options)
+    except InputError:
+        if (header := read_header(tree, path)) and header.recording_type == "epoched":
+            raise InputError(f"{path}: {EPOCHED}") from None
+        raise
+    return raw, [str(remark.message) for remark in caught]
 
 
 def _columns(raw: Any, names: list[str]) -> list[int]:

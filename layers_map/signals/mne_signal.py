@@ -8,7 +8,6 @@ import numpy as np
 from mne.io.constants import FIFF
 
 from layers_map.bundle.keys import Keys
-from layers_map.mapping.units import NANOS
 from layers_map.mapping.vocabularies import UNIT
 from layers_map.mapping.wire import Wire, clip, compact, local_ref
 from layers_map.signals import codes
@@ -33,9 +32,8 @@ def _nanometres(point: Any) -> list[int] | None:
 class SignalMapper:
     def __init__(self, recording: Recording, keys: Keys) -> None:
         self._recording, self._keys = recording, keys
-        self._header, raw = recording.header, recording.raw
-        is_matched = raw is not None and len(raw.ch_names) == len(self._header.channels)
-        self._info = raw.info if is_matched else None
+        self._header, info = recording.header, recording.info
+        self._info = info if info and info["nchan"] == len(self._header.channels) else None
         self._sensors: dict[str, Wire] = {}
 
     def _type(self, stated: HeaderChannel, kind: str | None) -> str:
@@ -109,16 +107,17 @@ class SignalMapper:
         header, channels = self._header, list(self._channels())
         rate, types = header.rate or 1, {own["type"] for own in channels}
         found = (m for mark, m in MODALITIES.items() if any(t.startswith(mark) for t in types))
-        mains = self._info and self._info["line_freq"]
+        mains, nanos = self._info and self._info["line_freq"], self._recording.nanos
         return compact(
             modality=next(found, "fnirs" if header.format == "snirf" else "custom"),
             format=header.format or None,
             samplingFrequencyMilliHz=round(rate * 1000),
             channelCount=len(channels),
             numberOfSamples=header.samples,
-            recordingDurationNanos=header.samples and round(header.samples * NANOS / rate),
+            recordingDurationNanos=nanos,
             recordingType=header.recording_type or "continuous",
-            epochCount=header.epochs if header.recording_type == "epoched" else None,
+            epochCount=header.epochs,
+            epochLengthNanos=round(nanos / header.epochs) if nanos and header.epochs else None,
             powerLineFrequencyMilliHz=round(mains * 1000) if mains and mains > 0 else None,
             channels=channels,
             sensors=list(self._sensors.values()),

@@ -2,11 +2,12 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
+from decimal import Decimal
 from fractions import Fraction
 from hashlib import sha256
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import mne
@@ -14,45 +15,61 @@ import mne
 from layers_map.errors import InputError
 from layers_map.findings import Findings
 from layers_map.mapping.moments import Moment, parse_moment
-from layers_map.signals import codes
+from layers_map.mapping.units import NANOS
+from layers_map.signals import codes, markers
+from layers_map.signals.edf_annotations import read_annotations
 from layers_map.signals.headers import Header, HeaderChannel, read_header
-from layers_map.signals.mne_annotations import to_rows
-from layers_map.signals.mne_raw import open_raw, remarks
+from layers_map.signals.mne_raw import open_raw, reading
 from layers_map.signals.sample_files import FIF_UNITS
+from layers_map.signals.timeline import Times, times_at
 from layers_map.sources.tree import LocalTree, Pin
 from layers_map.text import decode
 
-Rows = list[dict[str, Any]]
 EDF = ("edf", "edf-plus", "bdf")
 NO_DATE = date(1985, 1, 1)  # what EDF+ writes for a date that was taken out
 PERSONAL = ("subject_info", "experimenter", "description", "proj_name", "proj_id", "device_info")
 LINKED = re.compile(r"^(?:Data|Marker)File *= *(.+?)\s*$", re.MULTILINE | re.IGNORECASE)
+COMPANIONS = {".vhdr": (".eeg", ".vmrk"), ".set": (".fdt",)}
 CROPPED = re.compile(r"(?:Omitted|Limited) \d+ annotation")
-BIOSEMI_TRIGGERS = 0xFFFF  # the higher bits are the amplifier's status
 
 
 @dataclass
 class Recording:
     header: Header
-    raw: Any  # None where MNE cannot read the file
-    identity: str
+    raw: Any = None  # None where MNE cannot read the file as one run of samples
+    info: Any = None
+    identity: str = ""
     tree: LocalTree | None = None
     pins: dict[str, Pin] = field(default_factory=dict)  # the main file first
     personal: dict[str, str] = field(default_factory=dict)
     findings: Findings = field(default_factory=Findings)
-    annotations: Any = None  # all of the file's, where the Raw has only those within its samples
+    marked: markers.Rows = field(default_factory=list)
+    lead: Decimal = Decimal(0)  # seconds from the file's date to its first sample
+    timestamps: Times | None = None  # where it has gaps
+
+    @property
+    def is_epoched(self) -> bool:
+        return self.header.recording_type == "epoched"
+
+    @property
+    def nanos(self) -> int | None:
+        """Its duration, gaps included."""
+        count, rate = self.header.samples, self.header.rate or 1
+        if count and self.timestamps:
+            return round(times_at(self.timestamps, [count], float(1 / rate))[0] * NANOS)
+        return count and round(count * NANOS / rate)
 
     @property
     def start(self) -> Moment | None:
         """Of the first sample. MNE labels every time UTC, also where the file has no zone."""
-        when = self.raw and self.raw.info["meas_date"]
+        when = self.info and self.info["meas_date"]
         if not when or when.date() == NO_DATE:
             return None
         has_zone = self.header.format == "fif" or self._snirf_has_zone()
         moment = parse_moment((when if has_zone else when.replace(tzinfo=None)).isoformat())
-        if moment is None or not self.raw.first_samp:
+        if moment is None or not self.lead:
             return moment
-        return moment._replace(wall=moment.wall + round(self.raw.first_time * 1e9), precision=1000)
+        return moment._replace(wall=moment.wall + round(self.lead * NANOS), precision=1000)
 
     def _snirf_has_zone(self) -> bool:
         if self.header.format != "snirf" or self.tree is None:
@@ -63,41 +80,22 @@ class Recording:
             time = root.get("nirs/metaDataTags/MeasurementTime")
             return time is not None and bool(re.search(r"\d(Z|[-+]\d\d)", str(time[()])))
 
-    def markers(self) -> Rows:
-        if not self.raw:
+    def triggers(self) -> markers.Rows:
+        if self.raw is None or "stim" not in self.raw.get_channel_types():
             return []
-        rows = to_rows(self.annotations or self.raw.annotations, self.raw.first_time)
-        if self.header.format not in EDF:  # the others count in samples, which MNE rounds to 1 µs
-            for row in rows:
-                row["onset"], row["duration"] = map(self._on_grid, (row["onset"], row["duration"]))
-        return rows
-
-    def _on_grid(self, seconds: float) -> float:
-        rate = self.header.rate or Fraction(1)
-        nearest = float(round(seconds * rate) / rate)
-        return nearest if abs(nearest - seconds) < 1.01e-6 else seconds
-
-    def triggers(self) -> Rows:
-        """Each step of a trigger channel to a value other than 0."""
-        if not self.raw or "stim" not in self.raw.get_channel_types():
-            return []
-        mask = {"mask": BIOSEMI_TRIGGERS} if self.header.format == "bdf" else {}
         try:
-            with remarks():
-                found = mne.find_events(self.raw, consecutive=True, shortest_event=1, **mask)
-        except (ValueError, RuntimeError):
-            self.findings.add(codes.PARTLY_READ, "", "its trigger channel")
+            with reading(""):
+                return markers.triggers(self.raw, self.header, self.timestamps)
+        except InputError:
+            self.lacks("its trigger channel")
             return []
-        rate = self.raw.info["sfreq"]
-        return [
-            {
-                "onset": (at - self.raw.first_samp) / rate,
-                "duration": 0,
-                "label": code,
-                "value": code,
-            }
-            for at, _, code in found.tolist()
-        ]
+
+    def lacks(self, what: str) -> None:
+        self.findings.add(codes.PARTLY_READ, "", what)
+
+    def take(self, raw: Any) -> None:
+        self.raw, self.info, self.lead = raw, raw.info, Decimal(raw.first_time)
+        self.marked = markers.of_annotations(raw.annotations, raw.first_time, self.header)
 
 
 def _personal(info: Any) -> dict[str, str]:
@@ -111,68 +109,125 @@ def _personal(info: Any) -> dict[str, str]:
 
 def members(tree: LocalTree, entry: str, raw: Any = None) -> list[str]:
     """A recording's files, the main one first."""
-    names = [entry]
-    if entry.lower().endswith(".vhdr"):
+    names, suffix = [entry], PurePath(entry).suffix.lower()
+    if suffix == ".vhdr":
         names += LINKED.findall(decode(tree.read(entry) or b""))
-    if raw is None and entry.lower().endswith((".vhdr", ".set", ".fif")):
-        try:
-            raw = open_raw(tree.on_disk(entry), entry)[0]
-        except InputError:
-            raw = None
+    if raw is None and suffix in (".vhdr", ".set", ".fif"):
+        with suppress(InputError):
+            raw, _ = open_raw(tree, entry)
     names += [Path(name).name for name in (raw.filenames if raw else ()) if name]
-    return [name for name in dict.fromkeys(names) if "/" not in name and tree.exists(name)]
+    names = [name for name in names if "/" not in name and tree.exists(name)]
+    # Renamed files still name one another as before, and MNE lists none of an epoched set's.
+    lacking = (own for own in COMPANIONS.get(suffix, ()) if not any(n.endswith(own) for n in names))
+    namesakes = [entry[: -len(suffix)] + own for own in lacking]
+    return list(dict.fromkeys([*names, *filter(tree.exists, namesakes)]))
 
 
 def _header(tree: LocalTree, entry: str) -> Header:
     header = read_header(tree, entry)
     if header is None or header.format == "edf-eyelink":
         raise InputError(f"{entry}: it is EyeLink's own format, not the European Data Format")
-    if not header.channels:
+    if not header.channels and header.format != "eeglab-set":  # whose labels are optional
         what = "annotations only" if header.format in EDF else "no channels"
         raise InputError(f"{entry}: it holds {what}, and no signal to import")
+    if header.format == "fif" and not header.samples:
+        raise InputError(f"{entry}: it holds no raw or epoched samples, only results or a header")
     if not header.rate or round(header.rate * 1000) < 1:
         raise InputError(f"{entry}: it has no steady sampling rate")
     return header
 
 
-def _all_annotations(tree: LocalTree, names: list[str], header: Header) -> Any:
-    holder = next((name for name in names if name.lower().endswith(".vmrk")), names[0])
-    for encoding in ("utf8", "latin1") if header.format != "snirf" else ():
-        with suppress(Exception), remarks():  # MNE refuses a file with errors of every type
-            rate = float(header.rate or 0)
-            return mne.read_annotations(tree.on_disk(holder), rate, encoding=encoding)
-    return None
+def _read_raw(found: Recording, tree: LocalTree, entry: str) -> None:
+    raw, remarked = open_raw(tree, entry)
+    if found.header.format == "fif":  # it may go on in further files
+        found.header = replace(found.header, samples=int(raw.n_times))
+    found.take(raw)
+    if found.header.format not in EDF and CROPPED.search(" ".join(remarked)):
+        names = members(tree, entry, raw)
+        holder = next((name for name in names if name.lower().endswith(".vmrk")), entry)
+        _read_markers(found, tree, holder, "the parts of markers that lie outside its samples")
+
+
+def _read_markers(found: Recording, tree: LocalTree, holder: str, at_stake: str) -> None:
+    """All of a file's, where a Raw has only those within its samples."""
+    try:
+        with reading(holder):
+            whole = mne.read_annotations(tree.on_disk(holder), float(found.header.rate or 0))
+    except InputError:
+        found.lacks(at_stake)
+    else:
+        found.marked = markers.of_annotations(whole, float(found.lead), found.header)
+
+
+def _read_epochs(found: Recording, tree: LocalTree, entry: str) -> None:
+    place = tree.on_disk(entry)
+    if found.header.format == "eeglab-set":  # MNE's Epochs keep only one event each
+        _read_markers(found, tree, entry, "its markers")
+        with reading(entry):
+            found.info = mne.read_epochs_eeglab(place).info
+        return
+    with reading(entry):
+        epochs = mne.read_epochs(place, preload=False)
+    if len(epochs) != found.header.epochs:
+        found.lacks("the digests of its further files")
+    if epochs.annotations or epochs.metadata is not None:
+        found.lacks("the annotations and metadata of its epochs")
+    count = len(epochs) * len(epochs.times)
+    found.header = replace(found.header, samples=count, epochs=len(epochs))
+    found.info, found.marked = epochs.info, markers.of_epochs(epochs, found.header)
+
+
+def _read_edf(found: Recording, tree: LocalTree, entry: str) -> None:
+    found.lead, listed, found.timestamps = read_annotations(tree, entry, found.header)
+    found.marked = markers.of_edf(listed, found.header)
+    if not found.timestamps:
+        found.header = replace(found.header, recording_type="continuous")
+    with tree.open(entry) as file:
+        text = file.read(168).decode("latin-1")
+    found.personal |= {"patient": text[8:88].strip(), "recording": text[88:].strip()}
 
 
 def from_file(tree: LocalTree, entry: str) -> Recording:
-    header, findings, raw, remarked = _header(tree, entry), Findings(), None, list[str]()
+    found = Recording(_header(tree, entry), tree=tree)
+    is_edf = found.header.format in EDF
+    read = _read_epochs if found.is_epoched and found.header.format != "brainvision" else _read_raw
     try:
-        raw, remarked = open_raw(tree.on_disk(entry), entry)
+        read(found, tree, entry)
+        found.personal = _personal(found.info)
     except InputError:  # its message may quote the header's patient fields
-        findings.add(codes.PARTLY_READ, "", "its markers and positions, since MNE cannot open it")
-    names, annotations = members(tree, entry, raw), None
-    if CROPPED.search(" ".join(remarked)):
-        annotations = _all_annotations(tree, names, header)
-        if annotations is None:
-            findings.add(codes.PARTLY_READ, "", "the parts of markers that lie outside its samples")
-    pins = dict(zip(names, tree.pins(names), strict=True))
-    personal = _personal(raw.info) if raw else {}
-    if header.format in EDF:
-        with tree.open(entry) as file:
-            text = file.read(168).decode("latin-1")
-        personal |= {"patient": text[8:88].strip(), "recording": text[88:].strip()}
-    identity = ":".join(str(pin.digest) for pin in pins.values())
-    return Recording(header, raw, identity, tree, pins, personal, findings, annotations)
+        what = (
+            "start and triggers"
+            if is_edf
+            else "positions"
+            if found.marked
+            else "markers and positions"
+        )
+        found.lacks(f"its {what}, since MNE cannot open it")
+    if not found.header.channels:
+        if found.info is None:
+            raise InputError(f"{entry}: it names no channels, and MNE cannot open it")
+        unnamed = tuple(HeaderChannel(name) for name in found.info["ch_names"])
+        found.header = replace(found.header, channels=unnamed)
+    if is_edf:
+        _read_edf(found, tree, entry)
+    if found.is_epoched:
+        found.marked = markers.in_epochs(found.marked, found.header)
+    names = members(tree, entry, found.raw)
+    found.pins = dict(zip(names, tree.pins(names), strict=True))
+    found.identity = ":".join(str(pin.digest) for pin in found.pins.values())
+    return found
 
 
 def from_raw(raw: Any) -> Recording:
     """It may have been cropped or filtered, so it pins no file."""
-    rate = Fraction(str(raw.info["sfreq"]))
+    rate, count = Fraction(str(raw.info["sfreq"])), int(raw.n_times)
     channels = tuple(
         HeaderChannel(own["ch_name"], FIF_UNITS.get(int(own["unit"]))) for own in raw.info["chs"]
     )
-    header = Header("", rate, int(raw.n_times), channels, "continuous")
-    digest = sha256(repr((raw.ch_names, rate, int(raw.n_times))).encode())
-    for start in (0, raw.n_times // 2):
+    digest = sha256(repr((raw.ch_names, rate, count)).encode())
+    for start in (0, count // 2):
         digest.update(raw.get_data(start=start, stop=start + 1000, verbose="error").tobytes())
-    return Recording(header, raw, digest.hexdigest(), personal=_personal(raw.info))
+    header = Header("", rate, count, channels, "continuous")
+    found = Recording(header, identity=digest.hexdigest(), personal=_personal(raw.info))
+    found.take(raw)
+    return found

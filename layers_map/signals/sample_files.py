@@ -1,7 +1,6 @@
 """The samples of EDF, BDF, BrainVision, EEGLAB and FIF files, read through MNE."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import PurePath
 from typing import Any
@@ -17,30 +16,6 @@ READABLE = (*EDF, ".vhdr", ".set", ".fif")
 EDF_SCALED = dict.fromkeys(("uV", "µV", "μV", "\x83\xcaV", "mV"), "V")
 BRAINVISION_SCALED = dict.fromkeys(("uV", "µV", "mV", "nV"), "V") | {"uS": "S", "µS": "S"}
 FIF_UNITS = {107: "V", 112: "T", 201: "T/m", 110: "S", 114: "oC", 6: "mol", 1: "m", 3: "s"}
-
-
-@contextmanager
-def _reading(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # MNE meets a damaged file with errors of every type
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(f"{path}: its samples cannot be read: {cause}") from error
-
-
-def _open(place: str, suffix: str, header: Header) -> Any:
-    import mne
-
-    options: dict[str, Any] = {}
-    if suffix in EDF:
-        # MNE would resample slower channels, and mask the bits of a trigger channel.
-        slower = [channel.name for channel in header.channels if channel.rate != header.rate]
-        options = {"exclude": slower, "stim_channel": False, "encoding": "latin1"}
-    elif suffix == ".fif":
-        options = {"allow_maxshield": "yes"}
-    return mne.io.read_raw(place, preload=False, verbose="error", **options)
 
 
 def _channels(
@@ -61,24 +36,31 @@ def _channels(
 
 
 def open_file(tree: LocalTree, path: str, units: Mapping[str, str | None]) -> Samples:
-    """A continuous recording. `units`, by channel, stand in where the file states none."""
+    """One run of samples. `units`, by channel, stand in where the file states none."""
+    from layers_map.signals.edf_annotations import read_annotations
+    from layers_map.signals.mne_raw import EPOCHED, open_raw, reading
+
     suffix = PurePath(path).suffix.lower()
     header = read_header(tree, path) if suffix in READABLE else None
     if header is None:
         raise InputError(f"{path}: samples are read from {', '.join(READABLE)} files only")
-    if header.recording_type in ("epoched", "discontinuous") and suffix != ".vhdr":
-        raise InputError(f"{path}: the file is {header.recording_type}, not one run of samples")
-    with _reading(path):
-        raw = _open(tree.on_disk(path), suffix, header)
+    if header.recording_type == "epoched" and header.epochs != 1:
+        raise InputError(f"{path}: {EPOCHED}")
+    # MNE would resample an EDF's slower channels, and mask the bits of its trigger channel.
+    slower = [channel.name for channel in header.channels if channel.rate != header.rate]
+    options = {"exclude": slower, "stim_channel": False} if suffix in EDF else {}
+    raw, _ = open_raw(tree, path, **options)
     count, rows = int(raw.n_times), block_rows(len(raw.ch_names))
 
     def blocks() -> Iterator[Any]:
-        with _reading(path):  # opened anew, since an EEGLAB file may hold its samples in memory
-            raw = _open(tree.on_disk(path), suffix, header)
+        raw, _ = open_raw(tree, path, **options)  # anew: EEGLAB's may hold its samples in memory
         for start in range(0, count, rows):
-            with _reading(path):
-                block = raw.get_data(start=start, stop=min(start + rows, count), verbose="error")
+            with reading(path):
+                block = raw.get_data(start=start, stop=min(start + rows, count))
             yield block.T
 
     rate = header.rate or Fraction(str(raw.info["sfreq"]))
-    return Samples(tuple(_channels(raw, suffix, header, units)), rate, count, "float64", blocks)
+    may_have_gaps = header.recording_type == "discontinuous"
+    times = read_annotations(tree, path, header).timestamps if may_have_gaps else None
+    channels = tuple(_channels(raw, suffix, header, units))
+    return Samples(channels, rate, count, "float64", blocks, times)

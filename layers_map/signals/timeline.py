@@ -81,3 +81,15 @@ def nearest(times: Times, moments: Sequence[float], step: float) -> list[int]:
     placed = np.empty(len(order), dtype=np.int64)
     placed[order] = np.rint(found)
     return list(map(int, placed))
+
+
+def times_at(times: Times, samples: Sequence[int], step: float) -> list[float]:
+    """When each sample was taken. Beyond either end, samples are `step` apart."""
+    wanted = np.asarray(samples, dtype=np.int64)
+    found = np.zeros(len(wanted))
+    for start, block in _overlapping(times) if len(wanted) else ():
+        later = (wanted >= start) | (start == 0)  # a later block mends those past this one
+        own = wanted[later] - start
+        inside = np.clip(own, 0, len(block) - 1)
+        found[later] = block[inside] + (own - inside) * step
+    return [round(time, 9) for time in found.tolist()]

@@ -3,6 +3,7 @@
 from importlib import import_module
 
 from layers_map.errors import InputError, LayersMapError
+from layers_map.signals.headers.fields import cause_of
 from layers_map.signals.headers.model import EmptyFileError, Header, HeaderChannel
 from layers_map.sources.tree import Tree
 
@@ -52,8 +53,7 @@ def read_header(tree: Tree, path: str) -> Header | None:
     except LayersMapError:
         raise
     except Exception as error:  # libraries meet a damaged file with errors of every type
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(f"{path}: its header cannot be read: {cause}") from error
+        raise InputError(f"{path}: its header cannot be read: {cause_of(error)}") from error
     return header
 
 

@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 from fractions import Fraction
 
-from layers_map.signals.headers.fields import MAX_CHANNELS, decode, number, whole
+from layers_map.signals.headers.fields import check_channel_count, decode, number, whole
 from layers_map.signals.headers.model import Header, HeaderChannel
 from layers_map.sources.tree import Tree
 
@@ -25,8 +25,7 @@ def read(tree: Tree, path: str) -> Header:
     if not common and not _FIRST_LINE.match(content):
         raise ValueError("it is not a BrainVision header")
     count = whole(common.get("numberofchannels", ""), "NumberOfChannels", 1)
-    if count > MAX_CHANNELS:
-        raise ValueError(f"it states more than {MAX_CHANNELS:,} channels")
+    check_channel_count(count)
     in_time = common.get("datatype", "TIMEDOMAIN").upper().startswith("TIMEDOMAIN")
     rate = _rate(common.get("samplinginterval", "")) if in_time else None
     width = None

@@ -3,7 +3,7 @@
 from typing import Any, BinaryIO
 
 from layers_map.signals.headers import matfile
-from layers_map.signals.headers.fields import MAX_CHANNELS, hertz
+from layers_map.signals.headers.fields import check_channel_count, hertz
 from layers_map.signals.headers.model import Header, HeaderChannel
 from layers_map.sources.tree import Tree
 
@@ -71,8 +71,7 @@ def _strings(root: Any, field: Any) -> list[str]:
     """A field of a struct array: a reference for each element, or a lone element's own text."""
     if field is None:
         return []
-    if field.size > MAX_CHANNELS:
-        raise ValueError(f"it states more than {MAX_CHANNELS:,} channels")
+    check_channel_count(field.size)
     cells = [root[link] for link in field[()].flat] if field.dtype.kind == "O" else [field]
     return [
         cell[:256].astype("<u2").tobytes().decode("utf-16-le", "replace").strip()

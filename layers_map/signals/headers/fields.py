@@ -10,6 +10,16 @@ from typing import Any, BinaryIO
 MAX_CHANNELS = 65_535
 
 
+def cause_of(error: Exception) -> str:
+    """A library's message, on one short line."""
+    return " ".join(str(error).split())[:200] or type(error).__name__
+
+
+def check_channel_count(count: int) -> None:
+    if count > MAX_CHANNELS:
+        raise ValueError(f"it states more than {MAX_CHANNELS:,} channels")
+
+
 def take(file: BinaryIO, count: int) -> bytes:
     if count < 0:
         raise ValueError("it states a negative length")

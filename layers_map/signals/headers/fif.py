@@ -14,6 +14,8 @@ from layers_map.sources.tree import Tree
 
 _FILE_ID, _BLOCK_START, _BLOCK_END = 100, 104, 105
 _RATE, _CHANNEL, _LONG_NAME, _BUFFER, _SKIP = 201, 203, 258, 300, 301
+_EPOCHS, _MATRIX = 302, 1 << 30
+_EPOCH_BLOCKS = (373, 122)  # the second is that of MNE before 0.11
 _INFO_BLOCK, _CHANNEL_BLOCK = 101, 113
 _RAW_BLOCKS = (102, 112, 119)  # raw, continuous, and recorded with active shielding
 _SAMPLE_BYTES = {2: 2, 3: 4, 4: 4, 5: 8, 16: 2, 20: 8, 21: 16}  # by a tag's type
@@ -43,7 +45,7 @@ def read(tree: Tree, path: str) -> Header:
     rate = None
     rows: list[tuple[str, str | None, str | None]] = []
     long_names: list[str] = []
-    values = skipped = 0
+    values = skipped = epochs = 0
     with tree.open(path) as file:
         for block, kind, code, size in _tags(file):
             if block == _INFO_BLOCK and kind == _RATE:
@@ -60,15 +62,28 @@ def read(tree: Tree, path: str) -> Header:
                     raise ValueError(f"its samples are of the unknown type {code}")
                 values += (1 + skipped) * (size // _SAMPLE_BYTES[code])
                 skipped = 0
+            elif block in _EPOCH_BLOCKS and kind == _EPOCHS:
+                epochs, values = _epochs(file, code, size)
     if len(long_names) == len(rows):
         rows = [(name, *row[1:]) for name, row in zip(long_names, rows, strict=True)]
     return Header(
         "fif",
         rate=rate,
-        samples=values // len(rows) if values and rows else None,
+        samples=(values // len(rows) or None) if rows else None,
         channels=tuple(HeaderChannel(*row, rate) for row in rows),
-        recording_type="continuous" if values else None,
+        recording_type="epoched" if epochs else "continuous" if values else None,
+        epochs=epochs or None,
     )
+
+
+def _epochs(file: BinaryIO, code: int, size: int) -> tuple[int, int]:
+    """How many epochs and values a matrix holds. Its dimensions follow its values."""
+    file.seek(max(size - 16, 0), 1)
+    *shape, rank = unpack(file, ">4i")
+    values = math.prod(shape)
+    if rank != 3 or min(shape) < 0 or values * _SAMPLE_BYTES.get(code ^ _MATRIX, 0) != size - 16:
+        raise ValueError("its epochs are damaged")
+    return shape[2], values
 
 
 def _tags(file: BinaryIO) -> Iterator[tuple[int, int, int, int]]:

@@ -6,7 +6,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from layers_map.signals.headers.fields import MAX_CHANNELS, number, text
+from layers_map.signals.headers.fields import MAX_CHANNELS, check_channel_count, number, text
 from layers_map.signals.headers.model import Header, HeaderChannel
 from layers_map.sources.tree import Tree
 
@@ -34,8 +34,7 @@ def read(tree: Tree, path: str) -> Header:
         if series is None or series.ndim != 2 or not series.size:
             return Header("snirf")
         samples, count = series.shape
-        if count > MAX_CHANNELS:
-            raise ValueError(f"it states more than {MAX_CHANNELS:,} channels")
+        check_channel_count(count)
         unit = _first(nirs.get("metaDataTags/TimeUnit"))
         rate, assumed = _rate(data["time"], samples, unit)
         wavelengths = _values(nirs.get("probe/wavelengths"))
