@@ -12,7 +12,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from layers_map.api.formats import Source, is_remote, open_source
+from layers_map.api.formats import DANDISET, DESCRIPTION, Source, is_remote, open_source
 from layers_map.api.importing import Config, staged_bundle, write_bundle
 from layers_map.archives import fingerprints, pools
 from layers_map.archives.catalogue import Row, write_catalogue
@@ -26,7 +26,7 @@ from layers_map.settings import Settings
 from layers_map.version import VERSION
 
 STATE = "private/ingest.json"  # inside the bundle, so that both arrive in one rename
-MARKS = ("dataset_description.json", "dandiset.yaml")
+MARKS = (DESCRIPTION, DANDISET)
 
 
 class Ingested(NamedTuple):
@@ -68,7 +68,7 @@ def ingest(
         raise InputError("give an executor or a scheduler, not both")
     out, loaded = Path(output).absolute(), Settings.load(settings)
     named = [sources] if isinstance(sources, str | Path) else sources
-    found = {shown(own) if is_remote(own) else own: own for s in named for own in _expand(s, out)}
+    found = _by_location(own for source in named for own in _expand(source, out))
     _check_batch(list(found), out, loaded)
     earlier = _earlier_rows(out)
     names, count = _names(list(found), earlier), jobs or core_count()
@@ -112,6 +112,18 @@ def _expand(source: str | Path, out: Path) -> list[str]:
     return [str(path)]
 
 
+def _by_location(sources: Iterable[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for source in sources:
+        place = shown(source) if is_remote(source) else source
+        if found.setdefault(place, source) != source:
+            raise InputError(
+                f"{place}: two sources differ only in their query or password, which may be "
+                "secret and so cannot tell their bundles apart. Use import for each"
+            )
+    return found
+
+
 def _check_batch(locations: list[str], out: Path, settings: Settings) -> None:
     if not locations:
         raise InputError("there is no source to ingest")
@@ -145,18 +157,18 @@ def _earlier_rows(out: Path) -> dict[str, Row]:
     return {state[0].dataset: state[0] for state in map(_state, out.glob("*.layers")) if state}
 
 
+def _plain_name(place: str) -> str:
+    if re.match("(dandi|openneuro):", place):
+        name = place.partition(":")[2].strip("/")
+    else:
+        name = re.split(r"[/\\]", place.rstrip("/\\"))[-1]
+    return re.sub(r"[^\w.+-]+", "-", name).strip(".-")[:60] or "dataset"
+
+
 def _names(locations: list[str], earlier: dict[str, Row]) -> dict[str, str]:
     """A source keeps the name that it had. A name that two would share gets a mark."""
-
-    def plain(place: str) -> str:
-        if re.match("(dandi|openneuro):", place):
-            name = place.partition(":")[2].strip("/")
-        else:
-            name = re.split(r"[/\\]", place.rstrip("/\\"))[-1]
-        return re.sub(r"[^\w.+-]+", "-", name).strip(".-")[:60] or "dataset"
-
     known = {row.source: name for name, row in earlier.items()}
-    wanted = {place: plain(place) for place in locations if _text(place) not in known}
+    wanted = {place: _plain_name(place) for place in locations if _text(place) not in known}
     uses = Counter(name.casefold() for name in (*wanted.values(), *earlier))
     for place, name in wanted.items():
         mark = blake2b(os.fsencode(place), digest_size=4).hexdigest()
@@ -185,13 +197,25 @@ def ingest_one(task: Task) -> Row:
         return _failed(task, error)
 
 
+def _settings_of(task: Task) -> Settings:
+    """A source that has moved gets a new name, and must not lose its withdrawals by that."""
+    if (own := task.target.with_suffix(".toml")).exists():
+        return Settings.load(own)
+    plain = _plain_name(task.location)
+    if own.stem.startswith(f"{plain}-") and own.with_name(f"{plain}.toml").exists():
+        raise InputError(
+            f"{plain}.toml may be meant for this source, which is named {own.stem} here. "
+            f"Put its settings in {own}"
+        )
+    return task.settings
+
+
 def _refresh(task: Task) -> Row:
     if not task.target.parent.is_dir():
         raise OutputError(
             f"{task.target.parent}: a worker cannot see this folder. It must be shared"
         )
-    own = task.target.with_suffix(".toml")
-    settings = Settings.load(own) if own.exists() else task.settings
+    settings = _settings_of(task)
     opened = open_source(task.source)
     # Consent may expire while nothing else changes.
     gone = [standing(settings, name).withdrawn for name in (None, *settings.participants)]

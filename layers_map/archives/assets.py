@@ -11,7 +11,7 @@ from layers_map.archives.trees import Overlay, RemoteTree
 from layers_map.errors import InputError
 from layers_map.records.formats import MAX_INTEGER, is_valid
 from layers_map.sources.documents import parse_json
-from layers_map.sources.tree import Pin, Tree
+from layers_map.sources.tree import MAX_DEPTH, Pin, Tree
 from layers_map.text import decode
 
 DANDISET = "dandiset.yaml"
@@ -45,6 +45,8 @@ def _asset(entry: Any, number: int) -> tuple[str, Asset]:
     path, size = entry.get("path"), entry.get("size", metadata.get("contentSize"))
     if not isinstance(path, str) or not is_inside(path):
         raise InputError(f"{ASSETS}: asset {number} has no path inside the dandiset")
+    if path.count("/") > MAX_DEPTH:
+        raise InputError(f"{ASSETS}: asset {number} is nested more than {MAX_DEPTH} deep")
     if type(size) is not int or not 0 <= size <= MAX_INTEGER:
         raise InputError(f"{ASSETS}: {path} has no size")
     digests, file = part(metadata, "digest"), RemoteFile(_address(metadata), size)

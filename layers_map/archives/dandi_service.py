@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from layers_map.archives import web
 from layers_map.archives.assets import DandiTree
-from layers_map.archives.files import MAX_FILES, MissingError
+from layers_map.archives.files import MAX_FILES, DeniedError, MissingError
 from layers_map.archives.locations import dandi_api
 from layers_map.archives.trees import RemoteTree
 from layers_map.errors import InputError
@@ -32,7 +32,7 @@ def _results(url: str, query: str = "") -> Iterator[Any]:
 
 
 def identifiers() -> list[str]:
-    found = _results(f"{dandi_api()}/dandisets/", "&empty=false")
+    found = _results(f"{dandi_api()}/dandisets/", "&empty=false&embargoed=false")
     return sorted({str(item.get("identifier")) for item in found if isinstance(item, dict)})
 
 
@@ -52,7 +52,7 @@ def open_dandiset(name: str) -> DandiTree:
         assets = list(_results(f"{base}/versions/{version}/assets/", "&metadata=true&order=path"))
     except MissingError as error:
         raise InputError(f"dandi:{name}: there is no such dandiset or version: {error}") from None
-    except InputError as error:
-        hint = ". For an embargoed dandiset, set DANDI_API_KEY" * ("is denied" in str(error))
-        raise InputError(f"dandi:{name}: {error}{hint}") from None
+    except DeniedError as error:
+        hint = "For an embargoed dandiset, set DANDI_API_KEY"
+        raise InputError(f"dandi:{name}: {error}. {hint}") from None
     return DandiTree(RemoteTree(match[1], {}), metadata, assets, fetch=True)

@@ -19,6 +19,7 @@ from layers_map.nwb.subject import add_participant, subject_id
 from layers_map.sources.tree import Tree
 
 MAX_REFERENCES = 64
+MAX_LOCAL_DEPTH = 32  # below the 40 links that Linux follows, so that a cycle of them ends here
 
 
 def read(tree: Tree, entry: str, job: Job) -> Tally:
@@ -88,8 +89,8 @@ def _paths(tree: DandiTree) -> list[str]:
         folder = pending.pop()
         prefix = f"{folder}/" if folder else ""
         folders, files = tree.clone.listdir(folder)
-        if prefix.count("/") > 32:
-            raise InputError(f"{folder}: folders are nested more than 32 deep")
+        if prefix.count("/") > MAX_LOCAL_DEPTH:
+            raise InputError(f"{folder}: folders are nested more than {MAX_LOCAL_DEPTH} deep")
         found.update(prefix + name for name in files)
         for path in (prefix + name for name in folders):
             if path.endswith((".zarr", ".ngff")) or path in tree.assets:

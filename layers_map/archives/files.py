@@ -14,6 +14,10 @@ class MissingError(InputError):
     """The server has no such file."""
 
 
+class DeniedError(InputError):
+    """The server refuses, which some also do for a file that they lack."""
+
+
 class OutageError(LayersMapError):
     """The server is down. That is no fault of one file, so it ends the import."""
 

@@ -6,6 +6,9 @@ from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
+from layers_map.archives.assets import DandiTree
+from layers_map.archives.files import RemoteFile
+from layers_map.archives.trees import RemoteTree
 from layers_map.sources.tree import LocalTree, Tree
 
 
@@ -15,15 +18,17 @@ def of_source(tree: Tree, entry: str, options: Any) -> str | None:
         # A lone file's companions, such as its markers or a meta.json, lie beside it.
         stem = entry.partition(".")[0]
         facts: list[Any] = list(_files(os.fspath(tree.local), "", stem, set()))
-    elif assets := getattr(tree, "assets", None):
-        facts = [getattr(tree, "metadata", None), assets]
+    elif isinstance(tree, DandiTree):
+        facts = [tree.metadata, tree.assets]
+    elif isinstance(tree, RemoteTree) and all(map(_is_telling, tree.files.values())):
+        facts = sorted((path, *file[1:]) for path, file in tree.files.items())
     else:
-        files = getattr(tree, "files", {})
-        facts = sorted((path, *file[1:]) for path, file in files.items())
-        if not all(file.version or file.digest for file in files.values()):
-            return None
-        facts.append(getattr(tree, "metadata", None))
+        return None
     return sha256(ascii([options, facts]).encode()).hexdigest()
+
+
+def _is_telling(file: RemoteFile) -> bool:
+    return bool(file.version or file.digest or file.problem)
 
 
 def _files(folder: str, prefix: str, stem: str, seen: set[str]) -> Iterator[Any]:

@@ -6,9 +6,15 @@ import re
 OPENNEURO = "https://openneuro.org"
 OPENNEURO_BUCKET = "s3://openneuro.org"
 WHOLE_ARCHIVES = ("openneuro:all", "dandi:all")
-DANDI_PAGE = re.compile(r"https://(?:www\.|gui\.)?dandiarchive\.org/dandiset/(\d{6}(?:/[\w.]+)?)/?")
-OPENNEURO_PAGE = re.compile(r"https://openneuro\.org/datasets/(ds\d{6})(?:/versions(/[\w.]+))?/?")
-USER = re.compile(r"(?<=://)[^/?#]*@")
+TAB = r"(?:/files|/download)?/?(?:[?#].*)?"  # what a browser adds to a page's address
+DANDI_PAGE = re.compile(
+    rf"https://(?:www\.|gui\.)?dandiarchive\.org/dandiset/(\d{{6}}(?:/draft|/[\d.]+)?){TAB}"
+)
+OPENNEURO_PAGE = re.compile(
+    rf"https://openneuro\.org/datasets/(ds\d{{6}})(?:/versions(/[\w.]+))?{TAB}"
+)
+# The first form is a password with an unescaped /, ? or #, where a port would have to stand.
+USER = re.compile(r"(?<=://)(?:[^/?#:@\[]*:(?!\d*[/?#])[^@]*@(?:[^/?#]*@)?|[^/?#]*@)")
 
 
 def dandi_api() -> str:

@@ -11,7 +11,7 @@ from layers_map.mapping.wire import Wire
 from layers_map.sources.tree import Tree
 
 Read = Callable[[Tree, str, Job], Tally]
-DESCRIPTIONS = (".json", ".tsv", ".yaml", "README", "README.md", "CHANGES", "LICENSE")
+NOT_DATA = (".json", ".tsv", ".yaml", "README", "README.md", "CHANGES", "LICENSE")
 
 
 def read_archived(read: Read, name: str, tree: Tree, entry: str, job: Job, *, fetch: bool) -> Tally:
@@ -53,6 +53,6 @@ def _ground_root(tally: Tally, ground: Callable[[Wire], Wire]) -> None:
 
 def _note_digests(tree: RemoteTree, findings: Findings) -> None:
     for path, file in tree.files.items():
-        is_data = "/." not in f"/{path}" and not path.endswith(DESCRIPTIONS)
+        is_data = "/." not in f"/{path}" and not path.endswith(NOT_DATA)
         if is_data and file.size and not file.digest:
             findings.add(codes.NO_DIGEST, path)

@@ -5,8 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 from layers_map.archives.files import RemoteFile
 from layers_map.archives.locations import shown
@@ -19,8 +18,15 @@ MAX_AHEAD_BLOCKS = 32
 Blocks = OrderedDict[tuple[str, int], bytes]  # by address and number, the last used last
 
 
-def transport(url: str) -> ModuleType:
-    """The module with `stat`, `listing` and `fetch` for this kind of address."""
+class Transport(Protocol):
+    """The module for one kind of address: `s3` or `web`."""
+
+    def stat(self, url: str) -> RemoteFile | None: ...
+    def listing(self, url: str) -> dict[str, RemoteFile]: ...
+    def fetch(self, file: RemoteFile, start: int, end: int) -> tuple[int, bytes]: ...
+
+
+def transport(url: str) -> Transport:
     return import_module(f"layers_map.archives.{'s3' if url.startswith('s3://') else 'web'}")
 
 

@@ -4,7 +4,7 @@ import re
 from functools import partial
 from urllib.parse import quote, unquote, urlsplit
 
-from layers_map.archives.files import MissingError
+from layers_map.archives.files import DeniedError, MissingError, RemoteFile
 from layers_map.archives.locations import OPENNEURO_BUCKET, WHOLE_ARCHIVES, normal, shown
 from layers_map.archives.ranges import transport
 from layers_map.archives.trees import LoneFile, RemoteTree
@@ -40,17 +40,33 @@ def _open_url(url: str) -> tuple[Tree, str]:
         raise InputError(f"{public}: not a valid address") from None
     folder, _, name = public.rstrip("/").rpartition("/")
     name = name if is_s3 else unquote(name)
-    file = None if public.endswith("/") or folder.endswith(":/") else transport(url).stat(url)
-    if file:
-        tree: Tree = LoneFile(url.rpartition("/")[0] if is_public else folder, name, file)
-    elif files := transport(url).listing(url):
-        tree, folder = RemoteTree(name, files), public
+    found = _look_at(url, is_host=folder.endswith(":/"))
+    if isinstance(found, dict):
+        tree, entry, folder = RemoteTree(name, found), "", public.rstrip("/")
     else:
-        cause = "not found (404)" if is_s3 else "its page lists no files"
-        raise MissingError(f"{public}: {cause}")
+        beside = url.rstrip("/").rpartition("/")[0] if is_public else folder
+        tree, entry = LoneFile(beside, name, found), name
     if is_public:
-        tree.locate = partial(_below, folder.rstrip("/"))
-    return tree, name if file else ""
+        is_download = entry and public.endswith("/")  # as DANDI's addresses of assets are
+        tree.locate = {entry: public}.get if is_download else partial(_below, folder)
+    return tree, entry
+
+
+def _look_at(url: str, *, is_host: bool) -> RemoteFile | dict[str, RemoteFile]:
+    """The file at an address, or the files below it."""
+    server, is_s3 = transport(url), url.startswith("s3://")
+    cause = "not found (404)" if is_s3 else "its page lists no files"
+    failure: InputError = MissingError(f"{shown(url)}: {cause}")
+    try:
+        if not is_host and (file := server.stat(url)):
+            return file
+    except DeniedError as error:
+        if not is_s3:
+            raise
+        failure = error  # S3 says so of a folder's name too, where listing is granted by prefix
+    if files := server.listing(url):
+        return files
+    raise failure
 
 
 def _below(folder: str, path: str) -> str:
@@ -78,5 +94,7 @@ def whole_archive(source: str) -> list[str]:
         from layers_map.archives.dandi_service import identifiers
 
         return [f"dandi:{identifier}" for identifier in identifiers()]
-    names = transport(OPENNEURO_BUCKET).folders(OPENNEURO_BUCKET)
+    from layers_map.archives.s3 import folders
+
+    names = folders(OPENNEURO_BUCKET)
     return [f"openneuro:{name}" for name in sorted(names) if re.fullmatch(r"ds\d{6}", name)]

@@ -10,6 +10,7 @@ from typing import Any
 
 from layers_map.archives.files import (
     CONNECTIONS,
+    DeniedError,
     MissingError,
     OutageError,
     RemoteFile,
@@ -57,7 +58,7 @@ def _bucket(url: str) -> Iterator[Any]:
         raise MissingError(f"{url}: not found (404)") from None
     except PermissionError:
         hint = ". For a private bucket, set AWS_PROFILE or AWS_ACCESS_KEY_ID" * anonymous
-        raise InputError(f"{url}: access is denied (403){hint}") from None
+        raise DeniedError(f"{url}: access is denied (403){hint}") from None
     except (ParamValidationError, ValueError) as error:
         raise InputError(f"{url}: {' '.join(str(error).split())[:200]}") from None
     except (OSError, BotoCoreError, *s3fs.core.S3_RETRYABLE_ERRORS) as error:
@@ -112,5 +113,12 @@ def listing(url: str) -> dict[str, RemoteFile]:
             if "SHA256" in item.get("ChecksumAlgorithm", ()):
                 summed.append(path)
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        heads = pool.map(stat, [files[path].url for path in summed])
-        return files | {path: head for path, head in zip(summed, heads, strict=True) if head}
+        return files | dict(zip(summed, pool.map(_summed, [files[p] for p in summed]), strict=True))
+
+
+def _summed(file: RemoteFile) -> RemoteFile:
+    """A listing says that there is a checksum, and only HEAD says what it is."""
+    try:
+        return stat(file.url) or file
+    except DeniedError:  # reading the file will say so
+        return file

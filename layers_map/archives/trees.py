@@ -53,6 +53,8 @@ class RemoteTree(Tree):
     def _entries(self, folder: str) -> tuple[list[str], list[str]]:
         if folder not in self._folders:
             raise InputError(f"{folder}: cannot be read: no such folder")
+        if closed := self.files.get(f"{folder}/"):
+            raise InputError(f"{folder}: {closed.problem}")
         return self._folders[folder]
 
     def _find(self, path: str) -> RemoteFile | None:
@@ -105,7 +107,8 @@ class RemoteTree(Tree):
         if path.startswith(UNREAD_FOLDERS):
             top = "/".join(path.split("/")[:-1][:3])
         paths = self.walk(top, hidden=True) if is_below else self._folders[""][1]
-        return (p for p in paths if p.endswith(DESCRIPTIONS) and p not in self._asked)
+        with suppress(InputError):  # a closed folder is reported when a reader comes to it
+            yield from (p for p in paths if p.endswith(DESCRIPTIONS) and p not in self._asked)
 
     def _read_ahead(self, path: str) -> None:
         """Many small files at once, as one after another they cost a round trip each."""

@@ -17,6 +17,7 @@ import orjson
 from layers_map.archives.files import (
     CONNECTIONS,
     MAX_FILES,
+    DeniedError,
     MissingError,
     OutageError,
     RemoteFile,
@@ -25,13 +26,13 @@ from layers_map.archives.files import (
 )
 from layers_map.archives.locations import dandi_api, shown
 from layers_map.errors import InputError
+from layers_map.sources.http import PASSING_STATUSES, new_client, number_in, read_up_to, retry_after
 from layers_map.sources.tree import MAX_DEPTH
-from layers_map.version import VERSION
 
 Result = TypeVar("Result")
 
-TIMEOUT_SECONDS = 30  # as the DANDI client has it
-RETRIED = (429, 500, 502, 503, 504)
+TIMEOUT_SECONDS = 60  # what openneuro-py allows OpenNeuro's own server; DANDI's client allows 30
+RETRIED = (429, 500, *PASSING_STATUSES)  # every request here only reads
 CONNECT_TRIES = 3  # no route or no such host is seldom mended by waiting
 MAX_WAIT_SECONDS = 120
 MAX_PAGE_BYTES = 128 << 20
@@ -43,26 +44,27 @@ SHA256 = re.compile(r"(?i:sha-256)=:?([A-Za-z0-9+/]{43}=)")  # RFC 9530 and RFC 
 @cache
 def _client(_pid: int) -> httpx.Client:
     """One for each process: a forked worker must not share its parent's connections."""
-    headers = {"User-Agent": f"layers-map/{VERSION}", "Accept-Encoding": "identity"}
-    return httpx.Client(headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True)
+    return new_client(timeout=TIMEOUT_SECONDS, follow_redirects=True)
 
 
 def _request(
     method: str, url: str, take: Callable[[httpx.Response], Result], **headers: str
 ) -> Result:
     """What `take` makes of an answer. The body is streamed, so it moves only what it reads."""
-    if (key := os.environ.get("DANDI_API_KEY")) and url.startswith(f"{dandi_api()}/"):
+    headers.setdefault("Accept-Encoding", "identity")
+    if (key := os.getenv("DANDI_API_KEY", "").strip()) and url.startswith(f"{dandi_api()}/"):
         headers["Authorization"] = f"token {key}"  # httpx drops it on a redirect to another host
     turn = 0
     while True:
-        turn, limit, wait = turn + 1, tries(), 0.2 * 1.5**turn
+        turn, limit, wait = turn + 1, tries(), min(0.2 * 1.5**turn, MAX_WAIT_SECONDS)
         try:
             with _client(os.getpid()).stream(method, url, headers=headers) as response:
                 if response.status_code not in RETRIED:
                     return take(response)
                 cause = f"the server answers {_status(response)}"
-                if (asked := response.headers.get("Retry-After", "")).isdecimal():
-                    wait = int(asked[:9])
+                wait = wait if (asked := retry_after(response)) is None else asked
+                if wait > MAX_WAIT_SECONDS:
+                    cause, limit = f"{cause}, and asks for a wait of {wait:,.0f} s", turn
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             cause, limit = f"cannot connect: {error}", min(limit, CONNECT_TRIES)
         except httpx.TimeoutException:
@@ -71,7 +73,7 @@ def _request(
             cause = "the connection was cut"
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             raise InputError(f"{shown(url)}: cannot be fetched ({type(error).__name__})") from None
-        if turn >= limit or wait > MAX_WAIT_SECONDS:
+        if turn >= limit:
             raise OutageError(f"{shown(url)}: {cause}. Gave up at try {turn}")
         time.sleep(wait)
 
@@ -84,19 +86,9 @@ def _check(response: httpx.Response, url: str) -> None:
     if response.status_code in (404, 410):
         raise MissingError(f"{shown(url)}: not found ({_status(response)})")
     if response.status_code in (401, 403):
-        raise InputError(f"{shown(url)}: access is denied ({_status(response)})")
+        raise DeniedError(f"{shown(url)}: access is denied ({_status(response)})")
     if not response.is_success:
         raise InputError(f"{shown(url)}: the server answers {_status(response)}")
-
-
-def _body(response: httpx.Response, limit: int) -> bytes:
-    """At most `limit` bytes. The rest is never asked for."""
-    content = bytearray()
-    for piece in response.iter_bytes():
-        content += piece
-        if len(content) > limit:
-            break
-    return bytes(content[:limit])
 
 
 def _page(url: str) -> tuple[bytes, str]:
@@ -104,7 +96,7 @@ def _page(url: str) -> tuple[bytes, str]:
 
     def take(response: httpx.Response) -> tuple[bytes, str]:
         _check(response, url)
-        if len(content := _body(response, MAX_PAGE_BYTES)) == MAX_PAGE_BYTES:
+        if len(content := read_up_to(response, MAX_PAGE_BYTES)) == MAX_PAGE_BYTES:
             raise InputError(f"{shown(url)}: the answer is over {MAX_PAGE_BYTES >> 20} MiB")
         return content, str(response.url)
 
@@ -133,14 +125,14 @@ def fetch(file: RemoteFile, start: int, end: int) -> tuple[int, bytes]:
             match = CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
             if not match or match[1] != str(start):
                 raise InputError(f"{shown(file.url)}: the server sent another byte range")
-            return start, _body(response, end - start)
+            return start, read_up_to(response, end - start)
         if start and end > MAX_UNRANGED_BYTES:
             raise InputError(
                 f"{shown(file.url)}: the server does not serve byte ranges. "
                 "Download the file, and import that"
             )
         # Twice as much each time, so that reading on does not cost the square.
-        return 0, _body(response, max(end, min(2 * end, MAX_UNRANGED_BYTES)))
+        return 0, read_up_to(response, max(end, min(2 * end, MAX_UNRANGED_BYTES)))
 
     return _request("GET", file.url, take, Range=f"bytes={start}-{end - 1}")
 
@@ -148,9 +140,10 @@ def fetch(file: RemoteFile, start: int, end: int) -> tuple[int, bytes]:
 def _size(response: httpx.Response) -> int | None:
     if match := CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", "")):
         return int(match[2])
-    length = response.headers.get("Content-Length", "")
     is_plain = response.headers.get("Content-Encoding", "identity") == "identity"
-    return int(length) if response.status_code == 200 and is_plain and length.isdecimal() else None
+    return (
+        number_in(response, "Content-Length") if response.status_code == 200 and is_plain else None
+    )
 
 
 def stat(url: str) -> RemoteFile | None:
@@ -160,12 +153,13 @@ def stat(url: str) -> RemoteFile | None:
         if response.status_code != 416:  # which is how an empty file answers a range
             _check(response, url)
         headers = response.headers
-        is_page = headers.get("Content-Type", "").startswith("text/html")
-        if is_page and (response.url.path.endswith("/") or "." not in url.rpartition("/")[2]):
+        is_page = "html" in headers.get("Content-Type", "").lower()
+        name = response.url.path.rpartition("/")[2]
+        if is_page and ("." not in name or urlsplit(url).path.endswith("/")):
             return None
         size = 0 if response.status_code == 416 else _size(response)
         if size is None:
-            size = len(_body(response, MAX_UNRANGED_BYTES))
+            size = len(read_up_to(response, MAX_UNRANGED_BYTES))
             if size == MAX_UNRANGED_BYTES or response.status_code != 200:
                 raise InputError(f"{shown(url)}: the server does not say how large it is")
         file = RemoteFile(url, size, version=headers.get("ETag") or headers.get("Last-Modified"))
@@ -214,30 +208,31 @@ def _children(url: str) -> Iterator[tuple[str, str]]:
             yield name, child(url, quoted + "/" * link.path.endswith("/"))
 
 
-def _survey(url: str) -> RemoteFile | dict[str, str]:
-    """A file, or a folder's children."""
-    if not urlsplit(url).path.endswith("/"):
-        try:
-            if file := stat(url):
-                return file
-        except InputError as error:
-            return RemoteFile(url, 0, problem=str(error))
-    return {name: address for name, address in _children(url) if name != ".git"}
+def _survey(path: str, url: str) -> dict[str, RemoteFile | str]:
+    """By path: the file that is here, or the addresses of a folder's children."""
+    is_folder = urlsplit(url).path.endswith("/")
+    try:
+        if not is_folder and (file := stat(url)):
+            return {path: file}
+        children = (own for own in _children(url) if own[0] != ".git")
+        return {f"{path}/{name}".lstrip("/"): address for name, address in children}
+    except InputError as error:
+        if not path:
+            raise
+        return {path + "/" * is_folder: RemoteFile(url, 0, problem=str(error))}
 
 
 def listing(url: str) -> dict[str, RemoteFile]:
-    """Every file below a folder, by its path."""
+    """Every file below a folder, by its path. A folder that is closed has its path and a slash."""
     files: dict[str, RemoteFile] = {}
     level = {"": child(url, "")}
     pool = ThreadPoolExecutor(CONNECTIONS)
     try:
         for _ in range(MAX_DEPTH):
             below: dict[str, str] = {}
-            for path, found in zip(level, pool.map(_survey, level.values()), strict=True):
-                if isinstance(found, RemoteFile):
-                    files[path] = found
-                else:
-                    below |= {f"{path}/{name}".lstrip("/"): own for name, own in found.items()}
+            for found in pool.map(_survey, level, level.values()):
+                files |= {path: own for path, own in found.items() if not isinstance(own, str)}
+                below |= {path: own for path, own in found.items() if isinstance(own, str)}
                 if len(files) + len(below) > MAX_FILES:
                     raise InputError(f"{shown(url)}: it lists over {MAX_FILES:,} files")
             if not (level := below):

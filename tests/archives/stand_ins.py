@@ -5,6 +5,8 @@ import hashlib
 import json
 import re
 import shutil
+import ssl
+import subprocess
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -12,6 +14,7 @@ from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
+import pytest
 import yaml
 
 SNAPSHOT = re.compile(r"/crn/datasets/(ds\d+)/snapshots/([\d.]+)/files/([^/]+)")
@@ -47,7 +50,9 @@ class Handler(BaseHTTPRequestHandler):
         faults = next((own for end, own in site.faults.items() if path.endswith(end)), None)
         fault = faults.pop(0) if faults and self.command in site.failing else None
         if fault not in (None, "cut"):
-            return self.answer(fault, Retry_After="0")
+            return self.answer(fault, Retry_After=site.retry_after)
+        if path in site.moved:
+            return self.answer(302, Location=site.moved[path])
         if path in site.documents:
             document = site.documents[path]
             return self.answer(200, json.dumps(self.page(document, url)).encode())
@@ -107,7 +112,26 @@ class Site(ThreadingHTTPServer):
         self.root, self.url = root, f"http://127.0.0.1:{self.server_port}"
         self.ranges, self.digests, self.failing = True, False, ("GET", "HEAD")
         self.faults, self.documents, self.requests, self.sent = {}, {}, [], 0
+        self.retry_after, self.moved, self.tls = "0", {}, None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def get_request(self):
+        connection, peer = super().get_request()
+        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, peer
+
+
+def self_signed(folder):
+    """A server's TLS context for 127.0.0.1, and the file with its certificate."""
+    if not shutil.which("openssl"):
+        pytest.skip("making a certificate needs openssl")
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    command = "openssl req -x509 -nodes -days 1 -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+    names = ["-subj", "/CN=loopback", "-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-out", certificate, "-keyout", key]
+    subprocess.run([*command.split(), *names, *files], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return context, certificate
 
 
 def records(bundle, *, without=()):

@@ -121,7 +121,7 @@ def test_a_file_that_is_refused_falls_back_on_its_metadata(site, service, out):
 
 
 def test_the_key_goes_to_the_api_alone(site, service, out, monkeypatch):
-    monkeypatch.setenv("DANDI_API_KEY", "k")
+    monkeypatch.setenv("DANDI_API_KEY", "k\r\n")  # as read from a file
     import_dataset("dandi:000999", out)
     sent = {(path.startswith("/api/"), own["Authorization"]) for _, path, own in site.requests}
     assert sent == {(True, "token k"), (False, None)}
@@ -193,9 +193,10 @@ def test_a_dandiset_in_bids_is_read_as_bids(site, study, out):
         ("dandiset.yaml", "", "does not hold a mapping"),
         (".dandi/assets.json", '[{"path": "../x", "size": 1}]', "no path inside"),
         (".dandi/assets.json", '[{"path": "x"}]', "has no size"),
+        (".dandi/assets.json", json.dumps([{"path": "a/" * 999 + "x", "size": 1}]), "64 deep"),
         (".dandi/assets.json", "[{", r"assets\.json: "),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_damaged_document_is_named(clone, out, name, text, message):
     (clone / name).write_text(text)

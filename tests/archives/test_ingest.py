@@ -107,6 +107,22 @@ def test_sources_of_one_name_keep_their_own_bundles(study, tmp_path, out):
     assert redone([study, other], out) == []
 
 
+def test_a_source_that_has_moved_does_not_lose_its_withdrawals(study, tmp_path, out):
+    out.mkdir()
+    (out / "study.toml").write_text("[participants.sub-02.consent]\nstatus = 'withdrawn'")
+    assert redone(study, out) == ["study"]
+    (row,) = ingest(moved := study.rename(tmp_path / "study"), out).rows
+    assert f"{row.dataset}.toml" in row.problem
+    shutil.copy(out / "study.toml", out / f"{row.dataset}.toml")
+    assert ingest(moved, out).rows[0].counts["participants"] == 2
+
+
+def test_addresses_that_differ_only_in_their_query_are_not_taken_for_one(site, nwb, out):
+    with pytest.raises(InputError, match="differ only in") as caught:
+        ingest([f"{site.url}/one.nwb?key={key}" for key in ("hunter1", "hunter2")], out)
+    assert "hunter" not in str(caught.value)
+
+
 def test_one_dataset_s_settings_are_not_applied_to_all(archive, out):
     with pytest.raises(InputError, match=r"NAME\.toml"):
         ingest(archive, out, settings={"dataset": {"id": "x"}})

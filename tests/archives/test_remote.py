@@ -2,6 +2,8 @@ import io
 import os
 import pickle
 import random
+import subprocess
+import sys
 from importlib.util import find_spec
 
 import pytest
@@ -9,7 +11,8 @@ import pytest
 import layers_map
 from layers_map import InputError, LayersMapError, import_dataset
 from layers_map.api.formats import open_source
-from tests.archives.stand_ins import codes, media, public_text, records, write_nwb
+from layers_map.archives.locations import normal, shown
+from tests.archives.stand_ins import codes, media, public_text, records, self_signed, write_nwb
 
 VHDR = "sub-01/eeg/sub-01_task-oddball_eeg.vhdr"
 NEEDS_S3FS = pytest.mark.skipif(not find_spec("s3fs"), reason="install the remote extra")
@@ -100,6 +103,20 @@ def test_a_passing_fault_is_tried_again(site, nwb, out, scheme, fault):
     assert site.faults == {"one.nwb": []}
 
 
+@pytest.mark.parametrize("status", [408, 429, 500, 502, 504, 522, 524])
+def test_what_the_archives_own_clients_try_again(site, nwb, status):
+    site.faults = {"one.nwb": [status, status]}
+    assert open_source(f"{site.url}/one.nwb").tree.size("one.nwb") == nwb.stat().st_size
+
+
+@pytest.mark.parametrize("asked", ["86400", "Fri, 31 Dec 2100 23:59:59 GMT"])
+def test_a_server_that_asks_for_a_long_wait_is_left_alone(site, nwb, asked):
+    site.faults, site.retry_after = {"one.nwb": [503]}, asked
+    with pytest.raises(LayersMapError, match="asks for a wait of"):
+        open_source(f"{site.url}/one.nwb")
+    assert len(site.requests) == 1
+
+
 @pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize(
     ("fault", "message"),
@@ -132,6 +149,63 @@ def test_one_refused_file_leaves_the_rest(site, study, out):
     assert done.counts["events"] == 40
 
 
+def test_a_closed_folder_leaves_the_rest(site, study, out):
+    (study / "sourcedata").mkdir()
+    site.faults = {"sourcedata/": [403], "sub-01/eeg/": [403]}
+    done = import_dataset(f"{site.url}/study", out)
+    errors = [found for found in done.findings if found.severity == "error"]
+    assert [(found.places, "403" in found.message) for found in errors] == [(["sub-01"], True)]
+    assert done.counts["events"] == 40
+
+
+def test_one_refused_object_leaves_the_rest(study, upload, out):
+    table = "sub-01/eeg/sub-01_task-oddball_events.tsv"
+    source = upload(study, "lab", "mixed", ChecksumAlgorithm="SHA256")
+    upload(study / table, "lab", f"mixed/{table}", acl="private", ChecksumAlgorithm="SHA256")
+    done = import_dataset(source, out)
+    assert "403" in repr(done.findings)
+    assert done.counts["events"] == 40
+
+
+def test_an_s3_folder_is_listed_though_its_name_may_not_be_asked_for(study, upload, out):
+    """Where a policy grants ListBucket by prefix, HEAD answers 403 for a key that is not there."""
+    source = upload(study, "lab", "by-prefix")
+    upload(study / "README", "lab", "by-prefix", acl="private")
+    assert import_dataset(source, out).counts["events"] == 60
+
+
+def test_a_download_address_that_ends_in_a_slash_is_a_file(site, out):
+    big = write_nwb(site.root / "big.nwb", samples=2**21)
+    site.moved = {"/assets/1/download/": "/big.nwb"}
+    done = import_dataset(source := f"{site.url}/assets/1/download/", out, format="nwb")
+    assert done.counts["events"] == 3
+    assert media(out)["download"]["externalUri"] == source
+    assert site.sent < 0.02 * big.stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("page", "short"),
+    [
+        ("https://dandiarchive.org/dandiset/000027?search=rat&pos=1", "dandi:000027"),
+        ("https://dandiarchive.org/dandiset/000027/draft/files?location=", "dandi:000027/draft"),
+        ("https://openneuro.org/datasets/ds000117/", "openneuro:ds000117"),
+        (
+            "https://openneuro.org/datasets/ds000117/versions/1.0.4/download#",
+            "openneuro:ds000117/1.0.4",
+        ),
+    ],
+)
+def test_a_dataset_s_page_stands_for_its_short_form(page, short):
+    assert normal(page) == short
+
+
+@pytest.mark.parametrize("password", ["hunter2", "hun/ter2", "hun#ter2", "hun?te@r2"])
+def test_an_address_is_shown_without_its_password(password):
+    assert shown(f"https://me:{password}@lab.example:8/x?sig=1") == "https://lab.example:8/x"
+    for plain in ("https://lab.example:8/a@b", "http://[::1]:8/a@b", "https://lab.example/a:b@c"):
+        assert shown(plain) == plain
+
+
 def test_an_outage_while_reading_a_header_ends_the_import(site, study, out):
     site.faults, site.failing = {".vhdr": [503] * 99}, ["GET"]
     with pytest.raises(LayersMapError, match="503"):
@@ -161,6 +235,28 @@ def test_secrets_in_an_address_are_sent_and_never_written(site, nwb, study, out)
         with pytest.raises(InputError) as caught:
             import_dataset(source, out / "none")
         assert "hunter2" not in str(caught.value)
+
+
+def test_https_needs_a_certificate_that_is_trusted(site, nwb, tmp_path, out):
+    context, certificate = self_signed(tmp_path)
+    site.tls = context
+    source = f"{site.url.replace('http:', 'https:')}/one.nwb"
+
+    def attempt(**variables):  # a process keeps its client, with the certificates it began with
+        command = [sys.executable, "-m", "layers_map", "import", source, "-o", out]
+        return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+    for variables, cause in (
+        ({"LAYERS_MAP_TRIES": "1"}, "CERTIFICATE_VERIFY_FAILED"),
+        ({"SSL_CERT_FILE": str(tmp_path / "none")}, "SSL_CERT_FILE"),
+        ({"https_proxy": "gopher://me:hunter2@127.0.0.1", "no_proxy": ""}, "HTTPS_PROXY"),
+    ):
+        (line,) = attempt(**variables).stderr.splitlines()
+        assert cause in line
+        assert "hunter2" not in line
+    assert not site.requests
+    assert attempt(SSL_CERT_FILE=str(certificate)).returncode == 0
+    assert media(out)["one.nwb"]["externalUri"] == source
 
 
 def test_a_stream_reads_as_the_file_does(site):
