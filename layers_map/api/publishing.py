@@ -23,11 +23,10 @@ from layers_map.mapping.consent import is_withdrawn
 from layers_map.mapping.wire import COLLECTION
 from layers_map.pds import codes, gate, identity
 from layers_map.pds.client import Client, Notify, check_confidential, server_url
-from layers_map.pds.declaring import put
 from layers_map.pds.local import Local
 from layers_map.pds.plan import Plan, plan_publication, plan_removal
 from layers_map.pds.pulling import pull_into
-from layers_map.pds.repository import Repository
+from layers_map.pds.repository import Repository, dataset_of
 from layers_map.pds.survey import Survey
 from layers_map.pds.writing import Writer
 from layers_map.records.formats import is_valid
@@ -67,15 +66,18 @@ def publish(
     `confirm` sees the plan before anything is written, and may decline. `overwrite` replaces what
     seems to be another dataset under the same key.
     """
-    declared = None if settings is None else Settings.load(settings)
-    opened = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle, declared)
-    loaded = declared or opened.settings
+    loaded = Settings.load(
+        bundle.settings if settings is None and isinstance(bundle, Bundle) else settings
+    )
+    opened = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle, loaded)
     place = "BUNDLE" if isinstance(bundle, Bundle) else str(bundle)
     call = ["layers-map", "publish", place, *(("--pds", pds) if pds else ()), "--handle", handle]
     config = str(settings) if isinstance(settings, str | Path) else "SETTINGS.toml"
     if pds:
         server_url(pds)  # it is repeated in the gate's message, so it may hold no password
-    view = gate.cleared(opened.store, declared, config, shlex.join(call))
+    view = gate.cleared(
+        opened.store, loaded, config, shlex.join(call), declares=settings is not None
+    )
     with no_collection_pauses(), _saved(view, loaded) as store:
         findings = validate_store(store, loaded, Workers(jobs))
         _check_valid(findings, strict=strict)
@@ -126,7 +128,7 @@ def _keep_withdrawals(bundle: Bundle, view: Store, findings: Findings, *, may_sa
     if not fresh:
         return
     for uri in fresh:
-        put(store, uri, store.get(uri) | {"consent": now[uri]})
+        store.update(uri, store.get(uri) | {"consent": now[uri]})
     try:
         if may_save:
             bundle.save()
@@ -143,6 +145,8 @@ def _account(
     did, url = (None, server_url(pds)) if pds else identity.locate(name)
     if not read_only:
         check_confidential(url)
+        if notify and not pds:  # a mistyped handle may be a stranger's
+            notify(f"Signing in as {name} at {url}")
     with Client(url, notify) as client:
         if read_only:
             yield Repository(client, did or identity.did_at(client, name))
@@ -180,11 +184,17 @@ def unpublish(
     store = uri = None
     if isinstance(dataset, str) and dataset.strip().startswith("at:"):
         uri = _collection_uri(dataset)
+        if (key := dataset_of(uri)) != key_of(uri):
+            raise InputError(
+                f"{uri} is part of {Keys(str(key), did_of(uri)).collection}. "
+                "To remove it alone, publish a bundle of that dataset that lacks it."
+            )
     else:
         store = dataset.store if isinstance(dataset, Bundle) else Store(dataset)
     with no_collection_pauses(), _account(handle, pds, password, dry_run, notify) as repository:
         local = Local(store, repository.did) if store else None
-        if uri and did_of(uri) not in (repository.did, PLACEHOLDER_DID, handle.lstrip("@")):
+        names = (repository.did, PLACEHOLDER_DID, identity.account_name(handle))
+        if uri and identity.account_name(did_of(uri)) not in names:
             raise InputError(f"{uri} is not in the account of {handle}, {repository.did}")
         root = local.root if local else Keys(key_of(uri or ""), repository.did).collection
         commit = repository.head()

@@ -12,7 +12,7 @@ import orjson
 from layers_map.errors import InputError, LayersMapError
 from layers_map.mapping.wire import Wire
 from layers_map.records.formats import is_valid
-from layers_map.version import VERSION
+from layers_map.sources.http import PASSING_STATUSES, new_client, number_in, read_up_to, retry_after
 
 Notify = Callable[[str], None]
 
@@ -21,7 +21,6 @@ TRIES = 7
 FIRST_PAUSE = 0.1  # seconds; it doubles with each try
 MAX_WAITS = 50
 DAY = 86_400
-PASSING_STATUSES = (408, 502, 503, 504)
 
 
 class ServerError(LayersMapError):
@@ -56,29 +55,17 @@ def check_confidential(url: httpx.URL) -> None:
 
 def http_client(url: httpx.URL) -> httpx.Client:
     # A proxy from the environment would see all that plain HTTP carries. No redirect is followed.
-    return httpx.Client(
-        timeout=httpx.Timeout(120, connect=15),
-        trust_env=url.scheme == "https",
-        headers={"User-Agent": f"layers-map/{VERSION}"},
-    )
+    return new_client(timeout=httpx.Timeout(120, connect=15), trust_env=url.scheme == "https")
 
 
 def read_limited(reply: httpx.Response, limit: int) -> bytes:
-    body = bytearray()
-    for chunk in reply.iter_bytes():
-        body += chunk
-        if len(body) > limit:
-            raise ServerError(f"{reply.url.host} sent a reply of more than {limit:,} bytes")
-    return bytes(body)
+    if len(body := read_up_to(reply, limit + 1)) > limit:
+        raise ServerError(f"{reply.url.host} sent a reply of more than {limit:,} bytes")
+    return body
 
 
-def _number(headers: httpx.Headers, name: str) -> int | None:
-    text = headers.get(name, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 12 else None
-
-
-def _until_reset(headers: httpx.Headers) -> float | None:
-    reset = _number(headers, "RateLimit-Reset")
+def _until_reset(reply: httpx.Response) -> float | None:
+    reset = number_in(reply, "RateLimit-Reset")
     # The reference PDS gives seconds since 1970, rounded down. Others give seconds from now.
     return reset if reset is None or reset <= DAY else max(reset + 1 - time.time(), 0)
 
@@ -178,8 +165,8 @@ class Client:
                 )
             else:
                 if reply.status_code == 429 and (waits := waits + 1) <= MAX_WAITS:
-                    stated = _number(reply.headers, "Retry-After")
-                    seconds = _until_reset(reply.headers) if stated is None else stated
+                    stated = retry_after(reply)
+                    seconds = _until_reset(reply) if stated is None else stated
                     self._wait(min(2 ** (waits - 1), 60) if seconds is None else seconds)
                     continue
                 if reply.status_code not in PASSING_STATUSES:
@@ -192,7 +179,10 @@ class Client:
     def _result(self, method: str, reply: httpx.Response, content: bytes) -> Wire:
         self.reply_bytes, status = len(content), reply.status_code
         if method.endswith("applyWrites"):
-            self._note_budget(reply.headers)
+            self._note_budget(reply)
+        if reply.has_redirect_location:
+            advice = "Give the account's own PDS, or leave out --pds to have it found"
+            raise ServerError(f"{self.url} answered with a redirect ({status}). {advice}", status)
         try:
             result = orjson.loads(content)
         except orjson.JSONDecodeError:
@@ -207,10 +197,10 @@ class Client:
             raise ServerError(f"{self.url} refused {call} ({status}): {words}", status, name)
         return result
 
-    def _note_budget(self, headers: httpx.Headers) -> None:
+    def _note_budget(self, reply: httpx.Response) -> None:
         """The headers tell of the tightest limit. Those on writes last an hour or a day."""
-        left, seconds = _number(headers, "RateLimit-Remaining"), _until_reset(headers)
-        is_on_writes = headers.get("RateLimit-Policy", "").endswith(("w=3600", f"w={DAY}"))
+        left, seconds = number_in(reply, "RateLimit-Remaining"), _until_reset(reply)
+        is_on_writes = reply.headers.get("RateLimit-Policy", "").endswith(("w=3600", f"w={DAY}"))
         self._budget = None
         if is_on_writes and left is not None and seconds is not None:
             self._budget = left, time.monotonic() + seconds

@@ -1,5 +1,7 @@
 """Consent and access that the settings declare at publish time, laid over an open bundle."""
 
+from typing import get_args
+
 from layers_map.bundle.keys import nsid_of
 from layers_map.bundle.store import Store
 from layers_map.errors import InputError, did_you_mean
@@ -12,8 +14,9 @@ from layers_map.mapping.consent import (
     overrides,
     standing,
 )
+from layers_map.mapping.moments import parse_moment
 from layers_map.mapping.wire import Wire, camel
-from layers_map.settings import Settings
+from layers_map.settings import Mode, Settings
 
 UNDECLARED = "not-reported"
 # Each axis, from the most permissive value to the least.
@@ -22,23 +25,34 @@ AXES = {
     "scope": ("public", "research-only", "restricted", "controlled-access", "not-redistributable"),
     "identifiability": ("de-identified", "pseudonymous", "anonymous", "identifiable"),
 }
+MODES = get_args(Mode)  # likewise
 
 
 class NeedsImport(InputError):
     """The settings change what an import would have made public."""
 
 
-def _source_names(settings: Settings, published: list[str]) -> dict[str, str]:
+def source_names(settings: Settings) -> dict[str, str]:
     """The name under [participants], by the label that it has in the bundle."""
+    return {label_of(own.rename or name): name for name, own in settings.participants.items()}
+
+
+def _check_names(names: dict[str, str], published: list[str]) -> None:
     labels = set(map(label_of, published))
-    names = {label_of(own.rename or name): name for name, own in settings.participants.items()}
     for label, name in names.items():
         if label_of(name) in labels and label_of(name) not in names:
             raise NeedsImport(f"the settings rename {name}, and the bundle has the old name")
         if label not in labels:
             hint = did_you_mean(name, published)
             raise InputError(f"settings: the bundle has no participant {name!r}.{hint}")
-    return names
+
+
+def _is_before(first: str, second: str, ranks: tuple[str, ...]) -> bool:
+    return first in ranks and second in ranks and ranks.index(first) < ranks.index(second)
+
+
+def _instant(text: str) -> int:
+    return moment.instant if (moment := parse_moment(text)) else 0
 
 
 def _merged(known: Wire, declared: Wire, own_keys: set[str]) -> Wire:
@@ -48,35 +62,40 @@ def _merged(known: Wire, declared: Wire, own_keys: set[str]) -> Wire:
     merged = known | declared
     for axis, ranks in AXES.items():
         old, new = known.get(axis, UNDECLARED), declared[axis]
-        is_laxer = old in ranks and new in ranks and ranks.index(new) < ranks.index(old)
-        if new == UNDECLARED or (is_laxer and axis not in own_keys):
+        if new == UNDECLARED or (_is_before(new, old, ranks) and axis not in own_keys):
             merged[axis] = old
+    if "expiresAt" in known and "expiresAt" not in own_keys:
+        merged["expiresAt"] = min(known["expiresAt"], merged["expiresAt"], key=_instant)
     return merged
 
 
 def _access(known: Wire | None, declared: Standing, consent: Wire) -> Wire | None:
-    is_closed = known and known["mode"] != "open"
+    """No setting lowers a gate or shortens an embargo."""
     wanted = declared.access or known
-    if is_closed and wanted and (declared.access_assumed or wanted["mode"] == "open"):
+    if not known or not wanted or known["mode"] == "open":
+        return wanted or ({"mode": "restricted"} if needs_gate(consent) else None)
+    old, new = known["mode"], wanted["mode"]
+    if declared.access_assumed or new == "open" or _is_before(new, old, MODES):
         return known
-    return wanted or ({"mode": "restricted"} if needs_gate(consent) else None)
-
-
-def put(store: Store, uri: str, record: Wire) -> None:
-    from layers_map.records import RECORD_TYPES
-
-    store.put(uri, RECORD_TYPES[nsid_of(uri)].from_wire(record))
+    if new != old:
+        return wanted
+    ends = [own["embargoedUntil"] for own in (known, wanted) if "embargoedUntil" in own]
+    return known | wanted | wire.compact(embargoedUntil=max(ends, key=_instant, default=None))
 
 
 def _update(store: Store, uri: str, record: Wire, **fields: object) -> None:
+    """With a new model: `Store.update` would change the one that the caller's bundle holds."""
+    from layers_map.records import RECORD_TYPES
+
     if (changed := record | wire.compact(**fields)) != record:
-        put(store, uri, changed)
+        store.put(uri, RECORD_TYPES[nsid_of(uri)].from_wire(changed))
 
 
 def declare(store: Store, settings: Settings) -> None:
     """Edit the store's records to say what the settings say."""
     participants = dict(store.all(wire.PARTICIPANT))
-    names = _source_names(settings, [record["participantId"] for record in participants.values()])
+    names = source_names(settings)
+    _check_names(names, [record["participantId"] for record in participants.values()])
     if not {"consent", "access", "participants"} & settings.model_fields_set:
         return
     whole = standing(settings, None)
@@ -91,11 +110,13 @@ def declare(store: Store, settings: Settings) -> None:
             people = [standings[p] for p in record.get("participantRefs", [uri]) if p in standings]
             consent, access = record.get("consent"), record.get("access")
             for declared, keys in people or [(whole, set())]:
-                consent = consent and _merged(consent, declared.consent, keys)
+                consent = consent and _merged(
+                    consent, declared.consent, set() if people[1:] else keys
+                )
                 access = _access(access, declared, consent or declared.consent)
             _update(store, uri, record, consent=consent, access=access)
     for uri, record in store.all(wire.COLLECTION):
-        known = {"mode": record["access"]} if "access" in record else None
-        access = _access(known, whole, whole.consent) or {}
+        known = wire.compact(mode=record.get("access"), embargoedUntil=record.get("embargoedUntil"))
+        access = _access(known if "mode" in known else None, whole, whole.consent) or {}
         until = access.get("embargoedUntil")
         _update(store, uri, record, access=access.get("mode"), embargoedUntil=until)

@@ -8,10 +8,10 @@ from layers_map.bundle.ownership import with_dependants, withdrawn_records
 from layers_map.bundle.store import Store
 from layers_map.errors import InputError
 from layers_map.mapping import wire
-from layers_map.mapping.consent import is_guarded
+from layers_map.mapping.consent import is_guarded, label_of, standing
 from layers_map.mapping.privacy import is_serial
 from layers_map.mapping.wire import Wire
-from layers_map.pds.declaring import AXES, UNDECLARED, NeedsImport, declare
+from layers_map.pds.declaring import AXES, UNDECLARED, NeedsImport, declare, source_names
 from layers_map.pds.survey import YEAR_ONLY
 from layers_map.settings import Settings
 
@@ -34,22 +34,26 @@ def consents(store: Store) -> dict[str, Wire]:
     return {uri: record["consent"] for uri, record in holders if "consent" in record}
 
 
-def cleared(store: Store, settings: Settings | None, config: str, command: str) -> Store:
+def cleared(
+    store: Store, settings: Settings, config: str, command: str, *, declares: bool
+) -> Store:
     """A view of the store with the settings' consent, if that may be published.
 
+    Without `declares`, the settings are those that the bundle was opened with, and change nothing.
     `config` and `command` are for the messages: the settings file, and the call without it.
     """
     view = store.without(set())
     saved = (uri for uri in consents(store) if uri in store.lines)
     guarded = {uri for uri in saved if is_guarded(store.saved(uri).get("consent", {}))}
     try:
-        if settings:
+        if declares:
             declare(view, settings)
         public = view.without(withdrawn_records(view))
+        if not declares:
+            _check_applied(public, settings)
         _check_declared(public, command)
-        _check_guarded(public, guarded, settings or Settings.load(None))
-        if settings:
-            _check_withheld(public, settings)
+        _check_guarded(public, guarded, settings)
+        _check_withheld(public, settings)
     except NeedsImport as error:
         source = str(store.source.get("location", "SOURCE"))
         words = ["import", source, "-o", _shown(store.path), "--config", config, "--overwrite"]
@@ -62,6 +66,21 @@ def cleared(store: Store, settings: Settings | None, config: str, command: str) 
 
 def _shown(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _check_applied(store: Store, settings: Settings) -> None:
+    """Opening a bundle applies no consent, so settings that protect somebody would go unheeded."""
+    if not {"consent", "participants"} & settings.model_fields_set:
+        return
+    names = source_names(settings)
+    for _, record in store.all(wire.PARTICIPANT):
+        name = record["participantId"]
+        wanted = standing(settings, names.get(label_of(name), name))
+        if wanted.withdrawn or (wanted.guarded and not is_guarded(record["consent"])):
+            raise InputError(
+                f"cannot publish: the bundle's settings protect {name} more than its records do. "
+                "Give them to publish, as settings=bundle.settings"
+            )
 
 
 def _check_declared(store: Store, command: str) -> None:

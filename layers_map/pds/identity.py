@@ -15,7 +15,7 @@ from layers_map.records.formats import is_valid
 PLC_DIRECTORY = "https://plc.directory"
 MAX_DOCUMENT_BYTES = 2**20
 MAX_REDIRECTS = 3
-_PDS = "#atproto_pds"
+_PDS_ID, _PDS_TYPE = "#atproto_pds", "AtprotoPersonalDataServer"
 
 
 def account_name(text: str) -> str:
@@ -41,12 +41,15 @@ def locate(name: str) -> tuple[str, httpx.URL]:
     try:
         did = name if name.startswith("did:") else _did_of_handle(name)
         document = _document(did)
-        known_as = [str(alias).lower() for alias in _listed(document, "alsoKnownAs")]
-        if did != name and f"at://{name}" not in known_as:
+        aliases = (str(alias).lower() for alias in _listed(document, "alsoKnownAs"))
+        claimed = next((alias for alias in aliases if alias.startswith("at://")), None)
+        if did != name and claimed != f"at://{name}":  # only the first handle counts
             raise ServerError(f"{did} does not claim this handle")
         for service in _listed(document, "service"):
-            if isinstance(service, dict) and service.get("id") in (_PDS, did + _PDS):
-                return did, _public(server_url(str(service.get("serviceEndpoint"))))
+            match service:
+                case {"id": own, "type": kind, "serviceEndpoint": str(endpoint)}:
+                    if own in (_PDS_ID, did + _PDS_ID) and kind == _PDS_TYPE:
+                        return did, _public(server_url(endpoint))
         raise ServerError("its DID document names no PDS")
     except (ServerError, InputError, httpx.InvalidURL) as error:
         raise ServerError(f"cannot find the PDS of {name}: {error}. Name it with --pds.") from None

@@ -15,7 +15,7 @@ from layers_map.errors import NotFoundError
 from layers_map.findings import Findings
 from layers_map.mapping import wire
 from layers_map.pds import codes
-from layers_map.pds.repository import TYPES, Listed, Repository, dataset_of, with_descendants
+from layers_map.pds.repository import TYPES, Listed, Repository, dataset_of, datasets_of
 from layers_map.pds.values import cid_of, references
 from layers_map.schema.screen import check_line
 
@@ -51,7 +51,7 @@ class _Account:
 
     def belonging(self, family: set[str]) -> set[str]:
         """By key or membership; then what those refer to, their parts, and the layers on them."""
-        datasets = set(map(dataset_of, family))
+        datasets = datasets_of(family)
         brings: dict[str, list[str]] = {uri: [] for uri in self.records}
         for uri, record in self.records.items():
             targets = [target for target in record.references if target in brings]
@@ -92,6 +92,16 @@ def _problem(uri: str, cid: str, line: bytes) -> str | None:
         return "it has no form in DAG-CBOR"
 
 
+def _with_descendants(root: str, collections: list[Listed]) -> set[str]:
+    children: dict[str, list[str]] = {}
+    for item in collections:
+        children.setdefault(str(item.value.get("parentRef")), []).append(item.uri)
+    found = [root]
+    for uri in found:
+        found += children.pop(uri, ())
+    return set(found)
+
+
 def pull_into(job: Job, repository: Repository, collection: str) -> Tally:
     """Records are written as the server has them. File names never come from the server."""
     collections = list(repository.records(wire.COLLECTION))
@@ -106,7 +116,7 @@ def pull_into(job: Job, repository: Repository, collection: str) -> Tally:
                 account.add(item)
             if job.workers.progress:
                 job.workers.progress("record types", done, len(TYPES))
-        chosen = account.belonging(with_descendants([collection], collections))
+        chosen = account.belonging(_with_descendants(collection, collections))
         with Shard(job, Keys.of_collection(collection), "pulled", None) as shard:
             for uri, value, line in account.checked(chosen, shard.findings):
                 count = len(value["annotations"]) if nsid_of(uri) == wire.LAYER else 0

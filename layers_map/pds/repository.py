@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from layers_map.bundle.keys import head_uri, key_of
+from layers_map.bundle.keys import head_uri, key_of, nsid_of
 from layers_map.mapping import wire
 from layers_map.mapping.wire import Wire
 from layers_map.pds.client import Client, ServerError
@@ -21,13 +21,22 @@ TYPES = (
     wire.MEMBERSHIP,
 )
 DATASET_KEY = re.compile(r"[0-9a-f]{16}")
+# The second form is what a save adds to a collection that another tool made.
+DERIVED_KEY = re.compile(rf"({DATASET_KEY.pattern})\..*|(.+)\.[^.]{{0,4}}[0-9a-f]{{14}}")
 PAGE = 100
 PAGE_BYTES = 8 * 2**20
 
 
-def dataset_of(uri: str) -> str:
-    """The key of the collection that a record's own key derives from."""
-    return key_of(head_uri(uri)).partition(".")[0]
+def dataset_of(uri: str) -> str | None:
+    """The key of the collection that a record's own key derives from. Nested ones share it."""
+    key = key_of(head_uri(uri))
+    if derived := DERIVED_KEY.fullmatch(key):
+        return derived[1] or derived[2]
+    return key if nsid_of(uri) == wire.COLLECTION else None
+
+
+def datasets_of(collections: Iterable[str]) -> set[str]:
+    return set(filter(None, map(dataset_of, collections)))
 
 
 class Listed(NamedTuple):
@@ -100,14 +109,3 @@ class Repository:
                     break
                 if dataset_of(item.uri) == dataset:
                     yield item
-
-
-def with_descendants(roots: Iterable[str], collections: Iterable[Listed]) -> set[str]:
-    """These collections, and those that stand below them."""
-    children: dict[str, list[str]] = {}
-    for item in collections:
-        children.setdefault(str(item.value.get("parentRef")), []).append(item.uri)
-    found = list(roots)
-    for uri in found:
-        found += children.pop(uri, ())
-    return set(found)

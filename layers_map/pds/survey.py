@@ -15,7 +15,7 @@ from layers_map.pds.repository import (
     Listed,
     Repository,
     dataset_of,
-    with_descendants,
+    datasets_of,
 )
 from layers_map.pds.values import references
 
@@ -54,9 +54,8 @@ class Survey:
     def __init__(self, repository: Repository, roots: list[str], named: Sequence[str] = ()) -> None:
         self.again = partial(Survey, repository, roots, named)
         collections = list(repository.records(wire.COLLECTION))
-        # A collection that another tool put below this one has another kind of key.
-        own = (item for item in collections if DATASET_KEY.fullmatch(dataset_of(item.uri)))
-        self.datasets = set(map(dataset_of, with_descendants(roots, own)))
+        self.datasets = datasets_of(roots)
+        self._neighbours = set(filter(DATASET_KEY.fullmatch, (key_of(c.uri) for c in collections)))
         self.records: dict[str, Remote] = {}
         others = {uri for uri in named if not self.owns(uri)}
         for nsid in TYPES:
@@ -76,7 +75,9 @@ class Survey:
 
     @classmethod
     def of(cls, repository: Repository, local: Local) -> Self:
-        return cls(repository, local.collections, [*local.public, *local.private])
+        # A collection that another tool put below this one has another kind of key.
+        own = [uri for uri in local.collections if DATASET_KEY.fullmatch(key_of(uri))]
+        return cls(repository, [local.root, *own], [*local.public, *local.private])
 
     def owns(self, uri: str) -> bool:
         return dataset_of(uri) in self.datasets
@@ -104,9 +105,14 @@ class Survey:
         """The records under the dataset's keys, and those under other keys that came with it.
 
         In a bundle that was pulled from this account, the latter are other people's additions.
+        A member that another dataset in the account brought stays with that dataset.
         """
         are_additions = local and local.is_home and DATASET_KEY.fullmatch(key_of(local.root))
-        return {uri for uri in self.records if self.owns(uri) or not are_additions}
+        return {
+            uri
+            for uri in self.records
+            if self.owns(uri) or not (are_additions or dataset_of(uri) in self._neighbours)
+        }
 
     def withdrawn(self, local: Local, absent: set[str]) -> set[str]:
         """Those absent records that belong to a participant who is withdrawn or was removed.

@@ -56,7 +56,7 @@ class Writer:
                     raise self._stopped(error, total) from None
                 time.sleep(random.uniform(0, 0.2) * setbacks)  # so that two writers take turns
                 groups = self._agreed(replan()).groups
-                commit = self._repository.head()
+                commit = self._repository.head()  # after the survey, which a busy account outruns
                 setbacks, fewest = setbacks + 1 if len(self._left) == fewest else 0, len(self._left)
                 if setbacks >= (MAX_CONFLICTS if is_conflict else MAX_FAULTS):
                     raise self._stopped(error, total) from None

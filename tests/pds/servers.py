@@ -110,7 +110,7 @@ class Request:
 
 
 @contextmanager
-def stand_in(answer):
+def stand_in(answer, tls=None):
     """A server whose `answer(request)` gives an httpx.Response, or None to hang up."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -131,12 +131,14 @@ def stand_in(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.daemon_threads = False
         server.handle_error = lambda *_: None  # killed clients break their connections
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
             thread.join()

@@ -3,6 +3,7 @@ import shlex
 
 import pytest
 
+from layers_map import read
 from layers_map.api.bundle import Bundle
 from layers_map.api.importing import import_dataset
 from layers_map.api.publishing import publish
@@ -119,3 +120,55 @@ def test_consent_at_publish_time_equals_consent_at_import(account, source, tmp_p
     import_dataset(source, tmp_path / "declared", settings=settings)
     account.publish(tmp_path / "plain", settings=settings)
     assert account.publish(tmp_path / "declared").writes == []
+
+
+@pytest.mark.parametrize(
+    ("imported", "declared"),
+    [
+        ({"access": {"mode": "closed"}}, {"access": {"mode": "registration-required"}}),
+        (
+            {"access": {"mode": "embargoed", "embargoed_until": "2099-01-01"}},
+            {"access": {"mode": "embargoed"}},
+        ),
+        (
+            {"access": {"mode": "embargoed", "embargoed_until": "2099-01-01"}},
+            {"access": {"mode": "embargoed", "embargoed_until": "2098-01-01"}},
+        ),
+        (
+            {"consent": GRANTED | {"expires_at": "2098-01-01"}},
+            {"consent": GRANTED | {"expires_at": "2099-01-01"}},
+        ),
+    ],
+)
+def test_general_settings_tighten_a_gate_or_a_term_and_never_relax_it(
+    account, source, tmp_path, imported, declared
+):
+    strict, lax = ({"consent": GRANTED} | own for own in (imported, declared))
+    import_dataset(source, tmp_path / "strict", settings=strict)
+    import_dataset(source, tmp_path / "lax", settings=lax)
+    account.publish(tmp_path / "strict")
+    assert account.publish(tmp_path / "strict", settings=lax).writes == []
+    assert account.publish(tmp_path / "lax", settings=strict).writes == []
+
+
+@pytest.mark.parametrize("own", [{"status": "withdrawn"}, {"identifiability": "anonymous"}])
+def test_the_settings_that_a_bundle_was_opened_with_are_not_passed_over(bundle, refusal, own):
+    opened = Bundle.open(bundle, {"participants": {"sub-02": {"consent": own}}})
+    assert "sub-02" in refusal(opened)
+
+
+def test_a_bundle_that_was_read_with_settings_is_published_without_them(account, source):
+    own = {"01": {"consent": {"status": "withdrawn"}}, "02": {"rename": "x"}}
+    settings = {"consent": GRANTED | {"identifiability": "anonymous"}, "participants": own}
+    settings["privacy"] = {"public_keys": ["DeviceSerialNumber"], "withhold": ["age"]}
+    account.publish(read(source, settings))
+    names = [record["participantId"] for record in account.records(PARTICIPANT).values()]
+    assert sorted(names) == ["sub-03", "sub-x"]
+
+
+def test_a_withdrawal_reaches_the_model_that_the_caller_holds(account, bundle):
+    opened = Bundle.open(bundle)
+    person = opened.store.model(KEYS.uri(PARTICIPANT, "sub-02"))
+    own = {"sub-02": {"consent": {"status": "withdrawn"}}}
+    account.publish(opened, settings={"participants": own})
+    assert person.consent.status == "withdrawn"

@@ -13,6 +13,7 @@ from layers_map.api.publishing import publish
 from layers_map.errors import InputError
 from layers_map.pds import identity
 from layers_map.pds.client import ServerError, check_confidential, server_url
+from tests.archives.stand_ins import self_signed
 from tests.pds.servers import stand_in
 
 DID = "did:plc:abcdefghijklmnopqrstuvwx"
@@ -20,9 +21,9 @@ WELL_KNOWN = "lab.example/.well-known/atproto-did"
 DIRECTORY = f"plc.directory/{DID}"
 
 
-def document(endpoint="https://pds.example", did=DID, handle="lab.example"):
-    service = {"id": "#atproto_pds", "type": "AtprotoPersonalDataServer"}
-    fields = {"id": did, "alsoKnownAs": [f"at://{handle}"]}
+def document(endpoint="https://pds.example", did=DID, handle="lab.example", earlier=(), kind=None):
+    service = {"id": "#atproto_pds", "type": kind or "AtprotoPersonalDataServer"}
+    fields = {"id": did, "alsoKnownAs": ["https://lab.example", *earlier, f"at://{handle}"]}
     return httpx.Response(200, json=fields | {"service": [service | {"serviceEndpoint": endpoint}]})
 
 
@@ -99,6 +100,8 @@ def test_a_did_web_behind_a_redirect(web):
         (document("https://inner.example"), "private address"),
         (document("https://name:word@pds.example"), "without a name or password"),
         (document(handle="other.example"), "does not claim"),
+        (document(earlier=["at://first.example"]), "does not claim"),
+        (document(kind="AtprotoLabeler"), "names no PDS"),
         (document(did="did:plc:another"), "another DID's"),
         (httpx.Response(200, json={"id": DID, "alsoKnownAs": 7}), "does not claim"),
         (httpx.Response(200, text=" " * 2**21), "more than"),
@@ -118,6 +121,21 @@ def test_plain_http_is_for_loopback_alone():
     for address in ("http://pds.example", "http://127.0.0.1.example", "http://localhost.example"):
         with pytest.raises(InputError, match="plain HTTP"):
             check_confidential(server_url(address))
+
+
+def test_the_password_goes_to_no_server_whose_certificate_is_not_trusted(
+    account, bundle, tmp_path, monkeypatch
+):
+    context, certificate = self_signed(tmp_path)
+    seen = []
+    monkeypatch.setenv("no_proxy", "*")
+    with stand_in(lambda own: seen.append(own) or own.forward(account), context) as url:
+        with pytest.raises(ServerError, match="CERTIFICATE_VERIFY_FAILED"):
+            account.publish(bundle, pds=url)
+        assert not seen
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        account.publish(bundle, pds=url.removeprefix("https://"))
+    assert account.records() == account.expected(bundle)
 
 
 def test_the_password_follows_no_redirect_and_no_proxy(bundle, monkeypatch):

@@ -1,0 +1,28 @@
+# ruff: noqa: F401, F811 - the fixtures are those of the PDS's own tests
+import httpx
+
+import layers_map
+from layers_map.bundle.keys import key_of
+from layers_map.pds import identity
+from tests.docs.manual import run
+from tests.pds.conftest import account, pds
+
+
+def test_the_examples_publish_pull_and_unpublish(account, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LAYERS_MAP_PASSWORD", account.password)
+    # A server on loopback is no public address, so no handle would lead to it.
+    monkeypatch.setattr(identity, "locate", lambda _: (account.did, httpx.URL(f"{account.url}/")))
+    layers_map.write_example("demo")
+    layers_map.import_dataset("demo", "demo.layers")
+    key = key_of(layers_map.Bundle.open("demo.layers").collection.uri)
+    names = run("publishing.md", {"lab.example.org": account.handle, "/KEY": f"/{key}"})
+    dry_run, published, _, _ = names["printed"]
+    assert "nothing was changed" in dry_run
+    assert "Signing in" not in dry_run
+    assert f"Signing in as {account.handle} at {account.url}" in published
+    assert names["plan"].applied
+    for copy in ("copy.layers", "pulled.layers"):
+        people = layers_map.Bundle.open(copy).participants
+        assert sorted(person.participant_id for person in people) == ["sub-01", "sub-02"]
+    assert account.records() == {}
