@@ -1,4 +1,5 @@
 import random
+import shutil
 import struct
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from PIL import Image
 from scipy.io import savemat, wavfile
 
 from layers_map.errors import InputError
+from layers_map.signals.edf_annotations import read_annotations
 from layers_map.signals.headers import EmptyFileError, read_header
 from layers_map.sources.tree import LocalTree
 
@@ -30,6 +32,41 @@ BinaryFormat=IEEE_FLOAT_32
 Ch1=A\\1B,,0.1
 Ch2=GSR,,1,µS
 """
+
+
+# Not the HDF5 files: their bytes are h5py's to parse.
+FUZZED = [
+    *("a.edf", "gaps.edf", "a.vhdr", "a.nii", "two.nii", "a.nii.gz", "a.mgz", "a_raw.fif"),
+    *("a-epo.fif", "a.ds/a.res4", "flat.set", "nested.set", "plain.set", "a.wav"),
+    *("a.png", "a.jpg", "a.tif", "a.ome.btf"),
+]
+WORDS = [b"0", b"-1", b"1e99", b"1e-30", b"nan", b"99999999", b"\0" * 8, b"\xff" * 8]
+WORDS += [struct.pack(o + "i", n) for o in "<>" for n in (0, 1, 7, 9, 15, 2**31 - 1, -(2**31))]
+WORDS += [struct.pack(o + c, n) for o in "<>" for c in "fd" for n in (np.inf, np.nan, 1e38, 1e-44)]
+
+
+def mutated(content, chance):
+    content = bytearray(content)
+    for _ in range(chance.choice((1, 1, 2, 4, 12))):
+        at = chance.randrange(min(len(content), chance.choice((64, 512, 2048, 10**6))) or 1)
+        match chance.randrange(8):
+            case 0:
+                del content[at : at + chance.choice((1, 8, 10**6))]
+            case 1:
+                content[at:at] = chance.choice(WORDS)
+            case 2 | 3 | 4:
+                word, at = chance.choice(WORDS), at - at % chance.choice((1, 4))
+                content[at : at + len(word)] = word
+            case _:
+                content[at : at + 1] = chance.randbytes(1)
+    return bytes(content)
+
+
+def read_all(folder, name):
+    found = header(folder / name)
+    if name.endswith(".edf"):
+        read_annotations(LocalTree(folder), name, found)
+    return found
 
 
 def header(path):
@@ -86,25 +123,32 @@ def write_snirf(path, time, unit="s"):
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    root = tmp_path_factory.mktemp("headers")
+    return write_all(tmp_path_factory.mktemp("headers"))
+
+
+def write_all(root):
     signals = [
         edfio.EdfSignal(np.zeros(125), 7.8125, label="EEG Cz", physical_dimension="uV"),
         edfio.EdfSignal(np.zeros(16), 1, label="Pulse"),
     ]
     notes, patient = [edfio.EdfAnnotation(1, None, "a")], edfio.Patient(name="Planted")
     edfio.Edf(signals, patient=patient, annotations=notes).write(root / "a.edf")
+    (root / "gaps.edf").write_bytes((root / "a.edf").read_bytes().replace(b"EDF+C", b"EDF+D"))
     (root / "a.vhdr").write_text(VHDR.format("1953.125"), encoding="cp1252")
     (root / "a.eeg").write_bytes(bytes(80))
     write_nifti(root / "a.nii")
     write_nifti(root / "a.nii.gz")
+    write_nifti(root / "two.nii", "Nifti2Image")
     nibabel.MGHImage(np.zeros((2, 3, 4), "f4"), np.diag([0.7, 1, 2, 1])).to_filename(root / "a.mgz")
     info = mne.create_info(["a name over fifteen letters", "b"], 600.614990234375, ["eeg", "grad"])
     mne.io.RawArray(np.zeros((2, 1500)), info, verbose="error").save(root / "a_raw.fif")
+    mne.EpochsArray(np.zeros((3, 2, 5)), info, verbose="error").save(root / "a-epo.fif")
     places = np.array([("Fz", "EEG"), ("Cz", "")], [("labels", "O"), ("type", "O")])
     samples = np.zeros((2, 10, 3))
     fields = {"srate": 250.5, "pnts": 10, "trials": 3, "data": samples, "chanlocs": places}
     savemat(root / "flat.set", fields)
     savemat(root / "nested.set", {"EEG": fields}, do_compression=True)
+    savemat(root / "plain.set", {"EEG": fields})
     write_set_73(root / "hdf5.set")
     write_snirf(root / "a.snirf", [0, 0.128])
     write_ctf(root / "a.ds")
@@ -220,6 +264,11 @@ def test_fif(made):
     ]
 
 
+def test_fif_epochs(made):
+    found = header(made / "a-epo.fif")
+    assert (found.recording_type, found.epochs, found.samples) == ("epoched", 3, 15)
+
+
 def test_each_part_of_a_split_fif_counts_its_own_samples(tmp_path):
     raw = mne.io.RawArray(np.zeros((4, 200_000)), mne.create_info(4, 1000), verbose="error")
     parts = raw.save(tmp_path / "a_meg.fif", split_size="2MB", split_naming="bids")
@@ -296,22 +345,18 @@ def test_a_truncated_file_is_named(made, tmp_path, name):
         header(tmp_path / name)
 
 
-@pytest.mark.parametrize(
-    "name", ["a.edf", "a.vhdr", "a.nii.gz", "a_raw.fif", "a.wav", "a.tif", "a.jpg", "flat.set"]
-)
+@pytest.mark.parametrize("name", FUZZED)
 def test_damage_gives_a_header_or_one_line(made, tmp_path, name):
-    chance, refusals = random.Random(0), []
-    for _ in range(60):
-        content = bytearray((made / name).read_bytes())
-        for _ in range(12):
-            content[chance.randrange(min(len(content), 1024))] = chance.randrange(256)
-        (tmp_path / name).write_bytes(content)
+    shutil.copytree(made, tmp_path, dirs_exist_ok=True)
+    chance, refusals = random.Random(name), []
+    for _ in range(80):
+        (tmp_path / name).write_bytes(mutated((made / name).read_bytes(), chance))
         try:
-            header(tmp_path / name)
+            read_all(tmp_path, name.partition("/")[0])
         except InputError as error:
             refusals.append(str(error))
     assert refusals
-    assert all(line.startswith(name) and "\n" not in line for line in refusals)
+    assert all(line.startswith(name.partition("/")[0]) and "\n" not in line for line in refusals)
 
 
 def test_the_common_formats_import_nothing_heavy(made):

@@ -1,8 +1,9 @@
 """What data files say about themselves, read without their samples."""
 
+import zlib
 from importlib import import_module
 
-from layers_map.errors import InputError, LayersMapError
+from layers_map.errors import InputError
 from layers_map.signals.headers.fields import cause_of
 from layers_map.signals.headers.model import EmptyFileError, Header, HeaderChannel
 from layers_map.sources.tree import Tree
@@ -50,9 +51,7 @@ def read_header(tree: Tree, path: str) -> Header | None:
         raise EmptyFileError.at(path)
     try:
         header: Header = import_module(f"{__name__}.{module}").read(tree, path)
-    except LayersMapError:
-        raise
-    except Exception as error:  # libraries meet a damaged file with errors of every type
+    except (ValueError, OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: its header cannot be read: {cause_of(error)}") from error
     return header
 

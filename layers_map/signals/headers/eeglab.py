@@ -1,9 +1,10 @@
 """EEGLAB .set files: MATLAB files whose fields are variables, or sit in one struct named EEG."""
 
+from numbers import Real
 from typing import Any, BinaryIO
 
 from layers_map.signals.headers import matfile
-from layers_map.signals.headers.fields import check_channel_count, hertz
+from layers_map.signals.headers.fields import check_channel_count, hertz, library, whole
 from layers_map.signals.headers.model import Header, HeaderChannel
 from layers_map.sources.tree import Tree
 
@@ -21,13 +22,14 @@ def read(tree: Tree, path: str) -> Header:
         file.seek(0)
         found = _from_hdf5(file) if start.startswith(b"MATLAB 7.3") else _from_version_5(file)
     numbers, rows = found
-    if missing := [name for name in _NUMBERS if name not in numbers]:
+    if missing := [name for name in _NUMBERS if not isinstance(numbers.get(name), Real)]:
         raise ValueError(f"it is not an EEGLAB dataset: it has no {missing[0]}")
-    rate, trials = hertz(numbers["srate"]), int(numbers["trials"])
+    rate = hertz(numbers["srate"])
+    points, trials = (whole(repr(float(numbers[name])), name) for name in ("pnts", "trials"))
     return Header(
         "eeglab-set",
         rate=rate,
-        samples=max(int(numbers["pnts"]), 0) * max(trials, 1) or None,
+        samples=points * max(trials, 1) or None,
         channels=tuple(
             HeaderChannel(label, type=kind.upper() if kind.upper() in _TYPES else None, rate=rate)
             for label, kind in rows
@@ -56,7 +58,7 @@ def _string(value: object) -> str:
 def _from_hdf5(file: BinaryIO) -> _Fields:
     import h5py
 
-    with h5py.File(file, "r") as root:
+    with library(), h5py.File(file, "r") as root:
         fields = root.get("EEG", root)
         numbers = {name: fields[name][0, 0] for name in _NUMBERS if name in fields}
         locations = fields.get("chanlocs")

@@ -3,9 +3,14 @@
 import gzip
 import math
 import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Any, BinaryIO
+
+from layers_map.errors import LayersMapError
 
 MAX_CHANNELS = 65_535
 
@@ -13,6 +18,18 @@ MAX_CHANNELS = 65_535
 def cause_of(error: Exception) -> str:
     """A library's message, on one short line."""
     return " ".join(str(error).split())[:200] or type(error).__name__
+
+
+@contextmanager
+def library() -> Iterator[None]:
+    """Around h5py or Pillow, which meet a damaged file with errors of every type."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about EXIF data, which we do not use
+            yield
+    except LayersMapError:
+        raise
+    except Exception as error:
+        raise ValueError(cause_of(error)) from error
 
 
 def check_channel_count(count: int) -> None:

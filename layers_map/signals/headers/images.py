@@ -1,9 +1,8 @@
 """PNG, JPEG and TIFF, told apart by content. No pixel is decoded, so any size will do."""
 
-import warnings
 from typing import BinaryIO
 
-from layers_map.signals.headers.fields import take, unpack
+from layers_map.signals.headers.fields import library, take, unpack
 from layers_map.signals.headers.model import Header
 from layers_map.sources.tree import Tree
 
@@ -32,7 +31,7 @@ def _jpeg(file: BinaryIO) -> tuple[int, int, int]:
     from PIL.JpegImagePlugin import JpegImageFile
 
     file.seek(0)
-    with warnings.catch_warnings(action="ignore"):  # about EXIF data, which we do not use
+    with library():
         image = JpegImageFile(file)
     return image.width, image.height, image.bits
 
@@ -45,8 +44,8 @@ def _tiff(file: BinaryIO, is_big: bool) -> tuple[int, int, int]:
     start = take(file, 16 if is_big else 8)
     # Pillow recognises BigTIFF only by its little-endian mark; the prefix sets the real order.
     tags = tiff.ImageFileDirectory_v2(b"II+\0" + start[4:] if is_big else start, prefix=start[:2])
-    file.seek(tags.next)
-    with warnings.catch_warnings(action="ignore"):
+    with library():
+        file.seek(tags.next)
         tags.load(file)
         width, height = tags.get(tiff.IMAGEWIDTH, 0), tags.get(tiff.IMAGELENGTH, 0)
         return int(width), int(height), int(tags.get(tiff.BITSPERSAMPLE, (1,))[0])

@@ -63,11 +63,14 @@ class _Variable:
         self.position += -len(content) % 8
         return kind, content
 
-    def numbers(self) -> list[Any]:
+    def numbers(self, *, whole: bool = True) -> list[Any]:
+        """The next element's, of which there is at least one."""
         kind, content = self.element()
-        if kind not in _NUMBER_CODES:
+        code = self.order + _NUMBER_CODES.get(kind, "x")
+        is_wrong = code[1] in ("xfd" if whole else "x")
+        if is_wrong or not content or len(content) % struct.calcsize(code):
             raise ValueError("a variable is damaged")
-        return [value for (value,) in struct.iter_unpack(self.order + _NUMBER_CODES[kind], content)]
+        return [value for (value,) in struct.iter_unpack(code, content)]
 
 
 def load(file: BinaryIO, wanted: Wanted) -> dict[str, Any]:
@@ -107,7 +110,7 @@ def _matrix(source: _Variable, wanted: Wanted, found: dict[str, Any], field: str
 
 def _value(source: _Variable, kind: int, count: int, wanted: Wanted) -> Any:
     if kind in _NUMBER_CLASSES:
-        return source.numbers()[0]
+        return source.numbers(whole=False)[0]
     if kind == _CHAR_CLASS:
         code, content = source.element()
         if code not in _WIDE_TEXT:
@@ -117,7 +120,7 @@ def _value(source: _Variable, kind: int, count: int, wanted: Wanted) -> Any:
         raise ValueError(f"a struct has more than {MAX_CHANNELS:,} elements")
     width = source.numbers()[0]
     packed = source.element()[1]
-    names = [text(packed[start : start + width]) for start in range(0, len(packed), width)]
+    names = [text(packed[start : start + width]) for start in range(0, len(packed), max(width, 1))]
     rows: list[dict[str, Any]] = [{} for _ in range(count)]
     for row in rows:
         for name in names:

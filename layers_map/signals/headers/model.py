@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from layers_map.errors import InputError
+from layers_map.records.formats import MAX_INTEGER
 
 
 class EmptyFileError(InputError):
@@ -41,3 +42,8 @@ class Header:
     height: int | None = None
     bit_depth: int | None = None  # of one sample, or of one colour of a pixel
     assumed: tuple[str, ...] = ()  # a sentence for each value that rests on an assumption
+
+    def __post_init__(self) -> None:
+        sizes = (self.samples, self.epochs, self.width, self.height, self.bit_depth, *self.shape)
+        if max(size or 0 for size in (*sizes, 1000 * (self.rate or 0))) > MAX_INTEGER:
+            raise ValueError("it states an impossible size or rate")

@@ -6,7 +6,13 @@ from typing import Any
 import h5py
 import numpy as np
 
-from layers_map.signals.headers.fields import MAX_CHANNELS, check_channel_count, number, text
+from layers_map.signals.headers.fields import (
+    MAX_CHANNELS,
+    check_channel_count,
+    library,
+    number,
+    text,
+)
 from layers_map.signals.headers.model import Header, HeaderChannel
 from layers_map.sources.tree import Tree
 
@@ -25,7 +31,7 @@ _COLUMNS = (
 
 
 def read(tree: Tree, path: str) -> Header:
-    with tree.open(path) as file, h5py.File(file, "r") as root:
+    with tree.open(path) as file, library(), h5py.File(file, "r") as root:
         nirs = root.get("nirs") or root.get("nirs1")
         data = nirs and (nirs.get("data1") or nirs.get("data"))
         if not data:
