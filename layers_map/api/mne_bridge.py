@@ -81,7 +81,10 @@ def _opened(store: Store, uri: str, medium: Wire, data: Data) -> tuple[Any, "Sam
     if file := _file(store, medium, data):
         header = read_header(*file) if file[1].lower().endswith(EDF) else None
         may_have_gaps = header and header.recording_type == "discontinuous"
-        return open_raw(*file)[0], open_file(*file, {}) if may_have_gaps else None
+        found, _ = open_raw(*file)
+        if not found.n_times:
+            raise InputError(f"{file[1]}: it holds no samples")
+        return found, open_file(*file, {}) if may_have_gaps else None
     findings = Findings()
     if (samples := Recordings(_source(store, data), findings).open(uri, medium)) is None:
         raise InputError(next((own.message for own in findings), "the medium holds no samples"))

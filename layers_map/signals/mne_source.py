@@ -16,6 +16,7 @@ from layers_map.errors import InputError
 from layers_map.findings import Findings
 from layers_map.mapping.moments import Moment, parse_moment
 from layers_map.mapping.units import NANOS
+from layers_map.records.formats import MAX_INTEGER
 from layers_map.signals import codes, markers
 from layers_map.signals.edf_annotations import read_annotations
 from layers_map.signals.headers import Header, HeaderChannel, read_header
@@ -26,7 +27,7 @@ from layers_map.sources.tree import LocalTree, Pin
 from layers_map.text import decode
 
 EDF = ("edf", "edf-plus", "bdf")
-NO_DATE = date(1985, 1, 1)  # what EDF+ writes for a date that was taken out
+NO_DATES = (date(1985, 1, 1), date(1970, 1, 1))  # what EDF+ and FIF have for an unknown one
 PERSONAL = ("subject_info", "experimenter", "description", "proj_name", "proj_id", "device_info")
 LINKED = re.compile(r"^(?:Data|Marker)File *= *(.+?)\s*$", re.MULTILINE | re.IGNORECASE)
 COMPANIONS = {".vhdr": (".eeg", ".vmrk"), ".set": (".fdt",)}
@@ -63,7 +64,7 @@ class Recording:
     def start(self) -> Moment | None:
         """Of the first sample. MNE labels every time UTC, also where the file has no zone."""
         when = self.info and self.info["meas_date"]
-        if not when or when.date() == NO_DATE:
+        if not when or when.date() in NO_DATES:
             return None
         has_zone = self.header.format == "fif" or self._snirf_has_zone()
         moment = parse_moment((when if has_zone else when.replace(tzinfo=None)).isoformat())
@@ -142,9 +143,11 @@ def _read_raw(found: Recording, tree: LocalTree, entry: str) -> None:
     if found.header.format == "fif":  # it may go on in further files
         found.header = replace(found.header, samples=int(raw.n_times))
     found.take(raw)
-    if found.header.format not in EDF and CROPPED.search(" ".join(remarked)):
-        names = members(tree, entry, raw)
-        holder = next((name for name in names if name.lower().endswith(".vmrk")), entry)
+    names = members(tree, entry, raw)
+    holder = next((name for name in names if name.lower().endswith(".vmrk")), entry)
+    if found.header.format == "brainvision" and holder == entry and not found.marked:
+        found.lacks("its markers, since it has no .vmrk file")
+    elif found.header.format not in EDF and CROPPED.search(" ".join(remarked)):
         _read_markers(found, tree, holder, "the parts of markers that lie outside its samples")
 
 
@@ -194,7 +197,7 @@ def from_file(tree: LocalTree, entry: str) -> Recording:
     try:
         read(found, tree, entry)
         found.personal = _personal(found.info)
-    except InputError:  # its message may quote the header's patient fields
+    except InputError as error:  # its message may quote the header's patient fields
         what = (
             "start and triggers"
             if is_edf
@@ -202,7 +205,9 @@ def from_file(tree: LocalTree, entry: str) -> Recording:
             if found.marked
             else "markers and positions"
         )
-        found.lacks(f"its {what}, since MNE cannot open it")
+        is_incomplete = isinstance(error.__cause__, FileNotFoundError)
+        why = "one of its files is missing" if is_incomplete else "MNE cannot open it"
+        found.lacks(f"its {what}, since {why}")
     if not found.header.channels:
         if found.info is None:
             raise InputError(f"{entry}: it names no channels, and MNE cannot open it")
@@ -212,6 +217,8 @@ def from_file(tree: LocalTree, entry: str) -> Recording:
         _read_edf(found, tree, entry)
     if found.is_epoched:
         found.marked = markers.in_epochs(found.marked, found.header)
+    if (found.nanos or 0) > MAX_INTEGER:
+        raise InputError(f"{entry}: it lasts over 104 days, which a record cannot hold")
     names = members(tree, entry, found.raw)
     found.pins = dict(zip(names, tree.pins(names), strict=True))
     found.identity = ":".join(str(pin.digest) for pin in found.pins.values())

@@ -132,7 +132,10 @@ def test_samples_that_spell_a_marker_are_none(tmp_path):
     assert rows(layers_map.read(path), ["label"]) == [("late",)]
 
 
-@pytest.mark.parametrize(("second", "cause"), [("+0.5", "before the last"), ("", "when it starts")])
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [("+0.5", "before the last"), ("", "when it starts"), ("+99999999", "104 days")],
+)
 def test_edf_with_impossible_starts_is_refused(tmp_path, second, cause):
     with pytest.raises(InputError, match=cause):
         layers_map.read(write_edf(tmp_path / "a.edf", ["+0", second], []))
@@ -166,7 +169,12 @@ def write_set(folder):
     """As EEGLAB has it: latencies count from 1, through the epochs laid end to end."""
     kinds = [("type", "O"), ("latency", "O"), ("epoch", "O")]
     fields = {
-        **{"srate": 100.0, "pnts": 50, "trials": 3, "nbchan": 2, "xmin": -0.2, "xmax": 0.29},
+        "srate": 100.0,
+        "pnts": 50,
+        "trials": 3,
+        "nbchan": 2,
+        "xmin": -0.2,
+        "xmax": 0.29,
         "data": "a.fdt",
         "chanlocs": np.array([("Cz",), ("Pz",)], [("labels", "O")]),
         "event": np.array([("go", 21.0, 1), ("stop", 71.0, 2), ("go", 121.0, 3)], kinds),
@@ -181,7 +189,10 @@ def write_vhdr(folder, segments="SegmentationType=MARKERBASED\nSegmentDataPoints
     events = [{"onset": 20 + 50 * n, "description": "go", "type": "Comment"} for n in range(3)]
     events[1]["description"] = "stop"
     pybv.write_brainvision(
-        **{"data": np.zeros((2, 150)), "sfreq": 100, "ch_names": ["Cz", "Pz"], "fname_base": "a"},
+        data=np.zeros((2, 150)),
+        sfreq=100,
+        ch_names=["Cz", "Pz"],
+        fname_base="a",
         folder_out=folder,
         events=[event | {"duration": 0} for event in events],
     )
@@ -261,3 +272,12 @@ def test_a_set_without_channel_labels(tmp_path):
     savemat(tmp_path / "a.set", fields | {"data": np.ones((2, 50)), "chanlocs": [], "event": []})
     signal = layers_map.read(tmp_path / "a.set").media[0].signal
     assert (signal.channel_count, signal.number_of_samples) == (2, 50)
+
+
+@pytest.mark.parametrize(
+    ("write", "gone", "cause"), [(write_set, "a.fdt", "is missing"), (write_vhdr, "a.vmrk", "vmrk")]
+)
+def test_a_missing_member_is_said(tmp_path, write, gone, cause):
+    path = write(tmp_path)
+    (tmp_path / gone).unlink()
+    assert cause in said(layers_map.read(path))[0]

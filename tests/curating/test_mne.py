@@ -110,3 +110,12 @@ def test_annotations_of_a_file_that_starts_late(tmp_path, date):
     if date:
         bundle.annotate(eeg, "dated", opened.annotations)
     assert set(bundle.events(eeg)["start_sample"].to_pylist()) == {200}
+
+
+def test_a_placeholder_gives_no_raw(example, tmp_path):
+    root = shutil.copytree(example, tmp_path / "a")
+    for path in root.rglob("*.eeg"):
+        path.write_bytes(b"")
+    bundle = layers_map.read(root)
+    with pytest.raises(InputError, match="holds no samples"):
+        bundle.mne_raw(bundle.media.where(suffix="eeg")[0])
