@@ -165,3 +165,9 @@ def test_settings_are_checked_and_said_to_change_nothing(example, tmp_path):
     assert "a.toml" in CliRunner().invoke(main, call).stderr
     config.write_text('[consent]\nstatus = "withdrawn"')
     assert "No setting changes the tables" in CliRunner().invoke(main, call).stdout
+
+
+def test_half_a_character_in_a_key(tmp_path):
+    sidecar = b'{"SamplingFrequency": 5, "k\\ud800": "v\\udc00"}'
+    path = bundle_of(tmp_path, "a", {f"{EEG}_eeg.json": sidecar})
+    assert table(path, "media", private=True)["k?"].to_pylist() == ["v?"]

@@ -119,7 +119,7 @@ class Shape:
                 columns[name] = to_array(cells, self._fixed[name])
         extras = _stacked([rows.extras for rows in held], lengths)
         for key, cells in extras.items():
-            name = key
+            name = key.encode(errors="replace").decode()
             # SQL ignores the case of a column's name.
             while name.lower() in self._fixed or (name != key and name in extras):
                 name = f"source_{name}"
