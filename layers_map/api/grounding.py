@@ -4,13 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from pydantic import BaseModel
+from typing import NamedTuple
 
 from layers_map.api.bundle import Bundle
 from layers_map.api.importing import Config
 from layers_map.bundle.keys import nsid_of
+from layers_map.bundle.ownership import orphans
 from layers_map.bundle.store import Store
 from layers_map.mapping.grounding import Grounder
 from layers_map.mapping.grounding.marks import marks_of
@@ -31,6 +30,10 @@ class Ungrounded(NamedTuple):
 
 def opened(bundle: Bundle | str | Path) -> Bundle:
     return bundle if isinstance(bundle, Bundle) else Bundle.open(bundle)
+
+
+def public_part(bundle: Bundle) -> Store:
+    return bundle.store.public().without(orphans(bundle.store))
 
 
 def _tasks_with_terms(store: Store, session: Wire) -> Iterator[str]:
@@ -66,7 +69,7 @@ def ungrounded(*bundles: Bundle | str | Path, settings: Config = None) -> list[U
     spelt: dict[tuple[str, str], str] = {}
     for bundle in map(opened, bundles):
         grounder = Grounder(bundle.settings if settings is None else Settings.load(settings))
-        store = bundle.store.public()
+        store = public_part(bundle)
         for _, record in (one for nsid in GROUNDED_TYPES for one in store.all(nsid)):
             for kind, word in _open_words(store, grounder.ground(record)):
                 counts[kind, spelt.setdefault((kind, spelling(word)), word)] += 1
@@ -89,28 +92,14 @@ def as_settings(words: list[Ungrounded]) -> str:
     return "\n\n".join("\n".join(lines) for lines in tables.values())
 
 
-def _follow(live: Any, new: Any) -> bool:
-    """Make a model equal another in place, if it can be: a caller may hold its parts."""
-    if isinstance(live, list) and isinstance(new, list) and len(live) == len(new):
-        return all(map(_follow, live, new))
-    if isinstance(live, BaseModel) and type(new) is type(live):
-        for name, value in new:
-            if getattr(live, name) != value and not _follow(getattr(live, name), value):
-                setattr(live, name, value)
-        return True
-    return bool(live == new)
-
-
 def ground_records(store: Store, settings: Settings, uris: Iterable[str]) -> int:
     """Ground these records as models, and give the number that changed."""
     grounder, changed = Grounder(settings), 0
     for uri in [uri for uri in uris if nsid_of(uri) in GROUNDED_TYPES]:
         record = store.get(uri)
         if (grounded := grounder.ground(record)) != record:
-            live = store.model(uri)
-            new = type(live).from_wire(grounded)
-            new.uri = uri
-            changed += _follow(live, new)
+            store.update(uri, grounded)
+            changed += 1
     return changed
 
 

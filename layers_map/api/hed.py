@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from layers_map.api.bundle import Bundle
-from layers_map.api.grounding import opened
+from layers_map.api.grounding import opened, public_part
 from layers_map.bids import layout, standard
 from layers_map.bids.event_tables import event_format
 from layers_map.bids.holdings import holdings
@@ -40,7 +40,7 @@ class _Table(NamedTuple):
     path: str
     uuids: list[str]
     columns: dict[str, Column]
-    sidecar: dict[str, Any]
+    assembler: Assembler
     version: Any
 
 
@@ -51,9 +51,9 @@ class _Sidecars:
         self._by_path: dict[str, dict[str, Any]] = defaultdict(dict)
         self.versions: dict[str, Any] = {"": None}  # by the dataset's folder
         for nsid in (COLLECTION, PARTICIPANT, SESSION, MEDIA):
-            for _, record in store.all(nsid):
+            for uri, record in store.all(nsid):
                 features = features_of(record)
-                for holding in holdings(features):
+                for holding in holdings(features, store.place(uri)):
                     name = holding.name
                     if (name.suffix, name.extension) == ("events", ".json"):
                         self._by_path[name.path] |= holding.document()
@@ -61,11 +61,11 @@ class _Sidecars:
                         self.versions[name.folder] = from_text(features.get("bids.HEDVersion", ""))
         self._index = index_of(map(parse_name, self._by_path))
 
-    def of(self, path: str) -> tuple[dict[str, Any], Any]:
+    def of(self, path: str) -> tuple[Assembler, Any]:
         root = max((r for r in self.versions if not r or path.startswith(f"{r}/")), key=len)
         chain = Inheritance(root, self._index).of(parse_name(path), "events", ".json")
         merged = {key: entry for name in chain for key, entry in self._by_path[name.path].items()}
-        return merged, self.versions[root]
+        return Assembler(merged), self.versions[root]
 
 
 def _own_tags(annotation: Wire) -> str | None:
@@ -76,7 +76,7 @@ def _own_tags(annotation: Wire) -> str | None:
 
 def _source_table(store: Store, uri: str, expression: Wire) -> tuple[list[str], dict[str, Column]]:
     """The uuids and the columns of a layer that was an events.tsv."""
-    own = layout.layout_in(features_of(expression), layout.EVENTS)
+    own = layout.layout_in(features_of(expression), layout.EVENTS, store.place(uri))
     keys = column_keys(own.get("columns", ()), standard.shape("events"))
     medium = expression.get("mediaRef", "")
     signal = store.get(medium).get("signal", {}) if "channel" in keys and medium in store else {}
@@ -100,8 +100,9 @@ def _tables(store: Store) -> Iterator[_Table]:
             tags = {one["uuid"]["value"]: _own_tags(one) for one in store.annotations(uri)}
             place = features.get(PATH, "") + features.get(OBJECT, "")
             path = place or store.head(uri).get("labelSet", uri)
-            table = _Table(path, list(tags), {HED: list(tags.values())}, {}, sidecars.versions[""])
-        if any(table.columns.get(HED, ())) or Assembler(table.sidecar).entries:
+            columns: dict[str, Column] = {HED: list(tags.values())}
+            table = _Table(path, list(tags), columns, Assembler({}), sidecars.versions[""])
+        if any(table.columns.get(HED, ())) or table.assembler.entries:
             yield table
 
 
@@ -110,8 +111,8 @@ def hed_strings(bundle: Bundle | str | Path, *, expand: bool = False) -> Iterato
 
     `expand` replaces each Def by a Def-expand group, so that a string stands alone.
     """
-    for table in _tables(opened(bundle).store.public()):
-        strings = Assembler(table.sidecar).assemble(table.columns, expand=expand)
+    for table in _tables(public_part(opened(bundle))):
+        strings = table.assembler.assemble(table.columns, expand=expand)
         for row, (uuid, text) in enumerate(zip(table.uuids, strings, strict=True), 1):
             if text:
                 yield HedString(table.path, row, uuid, text)
@@ -144,14 +145,14 @@ def validate_hed(bundle: Bundle | str | Path, *, version: str | None = None) -> 
     hed, pandas = require("hed", "hed"), require("pandas", "hed")
     findings = Findings()
     sidecars: dict[tuple[str, tuple[str, ...]], Any] = {}
-    for table in _tables(opened(bundle).store.public()):
+    for table in _tables(public_part(opened(bundle))):
         stated = version or table.version or []
         versions = tuple(map(str, stated if isinstance(stated, list) else [stated]))
         if not versions or (schema := _schema(versions)) is None:
             detail = f"hedtools lacks {', '.join(versions)}" if versions else "no HEDVersion"
             findings.add(codes.HED_NO_SCHEMA, table.path, detail)
             continue
-        entries = Assembler(table.sidecar).entries
+        entries = table.assembler.entries
         text = json.dumps({key: {HED: entry} for key, entry in entries.items()})
         if (text, versions) not in sidecars:
             sidecar = hed.Sidecar(io.StringIO(text))

@@ -57,12 +57,14 @@ def hed(
     """Assemble the events' HED strings, and validate them with hedtools."""
     import json
 
+    from layers_map.api.bundle import Bundle
     from layers_map.api.hed import HedString, hed_strings, validate_hed
 
-    strings = hed_strings(bundle, expand=expand)
+    opened = Bundle.open(bundle)
+    strings = hed_strings(opened, expand=expand)
     if not (listed or expand):
         count = sum(1 for _ in strings)
-        findings = validate_hed(bundle, version=hed_version)
+        findings = validate_hed(opened, version=hed_version)
         summary = f"Assembled the HED strings of {count:,} events."
         conclude(summary, {"events": count}, findings, as_json=as_json, strict=strict)
     elif as_json:

@@ -102,9 +102,9 @@ def _label(annotation: Wire) -> str:
 
 def _read(reader: _Reader, uri: str) -> _Layer:
     store, head = reader.store, reader.store.head(uri)
-    expression = store.get(head["expression"]) if head["expression"] in store else {}
-    medium = expression.get("mediaRef") or next(iter(head.get("mediaRefs", ())), None)
-    name, clocks = layer_name(head, features_of(expression)), Clocks(store)
+    clocks = Clocks(store)
+    name = layer_name(head, features_of(clocks.record(head["expression"])))
+    medium = clocks.frame({}, head).medium
     task = reader.media[medium].task if medium in reader.media else ""
     labels: Counter[str] = Counter()
     tracks: dict[str | None, _Track] = {}
@@ -112,10 +112,9 @@ def _read(reader: _Reader, uri: str) -> _Layer:
     for annotation in store.annotations(uri):
         label, anchor = _label(annotation), annotation.get("anchor")
         labels[label] += 1
-        scope = span_of(anchor).get("scope", {})
-        owner = scope.get("sessionRef") or scope.get("mediaRef") or medium or head.get("sessionRef")
-        start, end = span_nanos(anchor)
-        if start is None and anchor and (owner := scope.get("mediaRef") or medium):
+        frame = clocks.frame(span_of(anchor).get("scope", {}), head)
+        owner, (start, end) = frame.clock, span_nanos(anchor)
+        if start is None and anchor and (owner := frame.medium):
             start, end = span_nanos(anchor, clocks.of(owner).clock)  # it has only samples
         if start is None:
             untimed += 1

@@ -46,6 +46,15 @@ def test_assembly_from_inherited_sidecars_templates_and_the_hed_column(tmp_path)
     assert listed[3].endswith("\tSensory-event, ((Def-expand/Shape/3, (Circle, Item-count/3)))")
 
 
+def test_nothing_is_listed_of_a_participant_whose_line_was_deleted(tmp_path):
+    bundle = imported(tmp_path, FILES).path
+    assert layers_map.ungrounded(bundle)
+    for file in bundle.glob("records/*.jsonl"):
+        lines = file.read_text("utf-8").splitlines(keepends=True)
+        file.write_text("".join(one for one in lines if '"participantId"' not in one), "utf-8")
+    assert list(hed_strings(bundle)) == layers_map.ungrounded(bundle) == []
+
+
 def test_an_edit_changes_the_string(tmp_path):
     bundle = layers_map.Bundle.open(imported(tmp_path, FILES).path)
     bundle.layers[0].annotations[0].label = "press"

@@ -100,3 +100,18 @@ def test_a_bad_dump_is_named(tmp_path, content):
         (tmp_path / "ror.json").write_text(content)
     with pytest.raises(InputError, match=r"ror_dump: .*ror\.json"):
         ror_table(str(tmp_path / "ror.json"))
+
+
+def test_a_dump_that_cannot_be_unpacked_is_named(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "ror.zip", "w") as archive:
+        archive.writestr("ror.csv", dump("csv"))
+        archive.getinfo("ror.csv").compress_type = 9  # Deflate64, as Windows packs large files
+    with pytest.raises(InputError, match=r"ror\.zip is damaged"):
+        ror_table(str(path))
+
+
+def test_an_oversized_dump_is_refused(tmp_path):
+    with open(tmp_path / "ror.json", "wb") as file:
+        file.truncate(2**30 + 1)
+    with pytest.raises(InputError, match="larger than 1 GiB"):
+        ror_table(str(tmp_path / "ror.json"))
