@@ -57,7 +57,8 @@ def _run(
             **given,
         )
     if plan.is_empty:
-        summary = f"Nothing to change: {plan.collection}"
+        absent = "" if plan.unchanged else " is not in the account"
+        summary = f"Nothing to change: {plan.collection}{absent}"
     elif plan.applied:
         summary = f"Done ({counted(plan.counts())}): {plan.collection}"
     else:

@@ -2,6 +2,7 @@
 
 from typing import get_args
 
+from layers_map.bids.renaming import subject_in
 from layers_map.bundle.keys import nsid_of
 from layers_map.bundle.store import Store
 from layers_map.errors import InputError, did_you_mean
@@ -37,6 +38,12 @@ def source_names(settings: Settings) -> dict[str, str]:
     return {label_of(own.rename or name): name for name, own in settings.participants.items()}
 
 
+def source_name(names: dict[str, str], published: str) -> str:
+    """As in an import, `sub-02_old` is `sub-02`, unless the settings name it too."""
+    labels = map(label_of, (published, subject_in(published) or published))
+    return next((names[label] for label in labels if label in names), published)
+
+
 def _check_names(names: dict[str, str], published: list[str]) -> None:
     labels = set(map(label_of, published))
     for label, name in names.items():
@@ -62,7 +69,9 @@ def _merged(known: Wire, declared: Wire, own_keys: set[str]) -> Wire:
     merged = known | declared
     for axis, ranks in AXES.items():
         old, new = known.get(axis, UNDECLARED), declared[axis]
-        if new == UNDECLARED or (_is_before(new, old, ranks) and axis not in own_keys):
+        is_unknown = old not in (*ranks, UNDECLARED, "")  # such as "Withdrawn", typed by hand
+        may_relax = is_unknown or _is_before(new, old, ranks)
+        if new == UNDECLARED or (may_relax and axis not in own_keys):
             merged[axis] = old
     if "expiresAt" in known and "expiresAt" not in own_keys:
         merged["expiresAt"] = min(known["expiresAt"], merged["expiresAt"], key=_instant)
@@ -101,7 +110,7 @@ def declare(store: Store, settings: Settings) -> None:
     whole = standing(settings, None)
     standings: dict[str, tuple[Standing, set[str]]] = {}
     for uri, record in participants.items():
-        name = names.get(label_of(record["participantId"]))
+        name = source_name(names, record["participantId"])
         own = overrides(settings, name)
         keys = set(map(camel, own.consent.model_fields_set)) if own and own.consent else set()
         standings[uri] = standing(settings, name), keys

@@ -8,10 +8,17 @@ from layers_map.bundle.ownership import with_dependants, withdrawn_records
 from layers_map.bundle.store import Store
 from layers_map.errors import InputError
 from layers_map.mapping import wire
-from layers_map.mapping.consent import is_guarded, label_of, standing
+from layers_map.mapping.consent import is_guarded, standing
 from layers_map.mapping.privacy import is_serial
 from layers_map.mapping.wire import Wire
-from layers_map.pds.declaring import AXES, UNDECLARED, NeedsImport, declare, source_names
+from layers_map.pds.declaring import (
+    AXES,
+    UNDECLARED,
+    NeedsImport,
+    declare,
+    source_name,
+    source_names,
+)
 from layers_map.pds.survey import YEAR_ONLY
 from layers_map.settings import Settings
 
@@ -75,7 +82,7 @@ def _check_applied(store: Store, settings: Settings) -> None:
     names = source_names(settings)
     for _, record in store.all(wire.PARTICIPANT):
         name = record["participantId"]
-        wanted = standing(settings, names.get(label_of(name), name))
+        wanted = standing(settings, source_name(names, name))
         if wanted.withdrawn or (wanted.guarded and not is_guarded(record["consent"])):
             raise InputError(
                 f"cannot publish: the bundle's settings protect {name} more than its records do. "
@@ -83,17 +90,28 @@ def _check_applied(store: Store, settings: Settings) -> None:
             )
 
 
+def _name(store: Store, uri: str) -> str:
+    record = store.get(uri)
+    return str(record.get("participantId") or record.get("sessionId"))
+
+
 def _check_declared(store: Store, command: str) -> None:
     lacking = {
         uri: axes
         for uri, consent in consents(store).items()
-        if (axes := [axis for axis in AXES if consent[axis] in (UNDECLARED, "")])
+        if (axes := [axis for axis in AXES if consent[axis] not in AXES[axis]])
     }
     if not lacking:
         return
+    for uri, axes in lacking.items():
+        consent = store.get(uri)["consent"]
+        for axis in (axis for axis in axes if consent[axis] not in (UNDECLARED, "")):
+            raise InputError(
+                f"cannot publish: the consent of {_name(store, uri)} has the {axis} "
+                f"{consent[axis]!r}, which is none of {', '.join(AXES[axis])}"
+            )
     people = [uri for uri in lacking if nsid_of(uri) == wire.PARTICIPANT] or list(lacking)
-    shown = (store.get(uri) for uri in people[:SHOWN])
-    names = ", ".join(record.get("participantId") or record["sessionId"] for record in shown)
+    names = ", ".join(_name(store, uri) for uri in people[:SHOWN])
     more = f" and {len(people) - SHOWN:,} more" if people[SHOWN:] else ""
     axes = [axis for axis in AXES if any(axis in own for own in lacking.values())]
     raise InputError(

@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 
 import pytest
 
@@ -42,6 +43,15 @@ def source(tmp_path_factory):
 def test_each_axis_must_be_declared(tmp_path, refusal, axis):
     bundle = dataset(tmp_path / "b", consent=GRANTED | {axis: "not-reported"})
     assert f"({axis}) is not declared for sub-01, sub-02, sub-03" in refusal(bundle)
+
+
+@pytest.mark.parametrize("settings", [None, {"consent": GRANTED}])
+@pytest.mark.parametrize(
+    ("axis", "word"), [("status", "Withdrawn"), ("scope", "lab"), ("identifiability", "Anonymous")]
+)
+def test_a_word_that_the_gate_does_not_know_is_no_consent(tmp_path, refusal, settings, axis, word):
+    bundle = dataset(tmp_path / "b", consent=GRANTED | {axis: word})
+    assert f"sub-01 has the {axis} {word!r}" in refusal(bundle, settings=settings)
 
 
 def test_the_settings_and_the_command_in_the_message_work(account, tmp_path, monkeypatch):
@@ -164,6 +174,18 @@ def test_a_bundle_that_was_read_with_settings_is_published_without_them(account,
     account.publish(read(source, settings))
     names = [record["participantId"] for record in account.records(PARTICIPANT).values()]
     assert sorted(names) == ["sub-03", "sub-x"]
+
+
+def test_a_withdrawal_covers_a_folder_that_extends_the_participant_s_name(
+    account, source, tmp_path
+):
+    copy = shutil.copytree(source, tmp_path / "source")
+    shutil.copytree(copy / "sub-02", copy / "sub-02_old")
+    import_dataset(copy, bundle := tmp_path / "b", settings={"consent": GRANTED})
+    account.publish(bundle)
+    assert "sub-02_old" in json.dumps(account.records(PARTICIPANT))
+    account.publish(bundle, settings={"participants": {"02": {"consent": {"status": "withdrawn"}}}})
+    assert "sub-02" not in json.dumps(account.records())
 
 
 def test_a_withdrawal_reaches_the_model_that_the_caller_holds(account, bundle):

@@ -193,6 +193,7 @@ def test_the_commands(account, bundle, tmp_path):
     assert run("pull", uri, "-o", tmp_path / "copy", *target[:2]).exit_code == 1
     assert run("unpublish", uri, *target, "--yes", password=account.password).exit_code == 0
     assert account.records() == {}
+    assert "is not in the account" in run("unpublish", uri, *target, "--dry-run").stdout
 
 
 def test_a_wrong_password_gets_one_line(account, bundle):
