@@ -21,12 +21,12 @@ class NotFoundError(LayersMapError, LookupError):
     """A name or a query matches nothing, or more than the one thing that it must."""
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str], *, likeness: float = 0.6) -> str:
     """A sentence to append to a message, or nothing when no known name is close."""
     from difflib import get_close_matches
 
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    close = get_close_matches(name.casefold(), by_folded, n=1)
+    close = get_close_matches(name.casefold(), by_folded, n=1, cutoff=likeness)
     return f" Did you mean {by_folded[close[0]]!r}?" if close else ""
 
 

@@ -168,6 +168,14 @@ class Settings(Section):
     groundings: Groundings = Groundings.model_construct()
     records: Records = Records.model_construct()
 
+    @validates("participants")
+    @classmethod
+    def _named_once(cls, named: dict[str, ParticipantSettings]) -> dict[str, ParticipantSettings]:
+        for name in named:
+            if f"sub-{name}" in named:
+                raise ValueError(f"{name!r} and 'sub-{name}' are one participant: use one name")
+        return named
+
     @classmethod
     def load(cls, source: "Settings | str | Path | dict[str, Any] | None") -> "Settings":
         """Settings from a TOML file or a dictionary; the defaults from None."""

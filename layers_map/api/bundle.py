@@ -220,6 +220,8 @@ class Bundle:
                 ground = resolve_name("layers_map.api.grounding:ground_records")
                 ground(store, self.settings, list(store.models))
                 save(store, Job(draft, self.settings))
+            if is_own and (state := store.path / folder.INGEST).exists():
+                shutil.copy(state, draft / folder.INGEST)
         self.store.reopen(target)
         self._is_scratch = False
 

@@ -1,9 +1,10 @@
 """Exporting a bundle to a source format."""
 
 import os
+import re
 from pathlib import Path
 
-from layers_map.api.formats import function, named
+from layers_map.api.formats import DESCRIPTION, function, named
 from layers_map.api.importing import Config, no_collection_pauses
 from layers_map.bundle import codes
 from layers_map.bundle.job import Progress, Workers
@@ -17,11 +18,24 @@ from layers_map.mapping.wire import MEDIA
 from layers_map.settings import Settings
 from layers_map.sources.staging import staged
 
-SIGNS_OF_A_DATASET = ("dataset_description.json", "*.nwb", "*/*.nwb", "meta*.json", "*/meta*.json")
+# Other hidden files came with the data, so a public export must not inherit them.
+VERSION_CONTROL = (".git", ".datalad", ".dvc", ".hg", ".jj", ".svn")
+# The files of NWB and BXI exports: those by which one is known, and those that stand beside them.
+OWN_FILE = re.compile(r"(?i).*\.nwb(\.h5|\.hdf5)?|meta(data)?\.json")
+COMPANION = re.compile(r"(?i).*\.(json|parquet|csv|edf|h5|hdf5|avi|mp4|mkv|mov|tiff?)")
 
 
 def is_export(path: Path) -> bool:
-    return any(next(path.glob(pattern), None) for pattern in SIGNS_OF_A_DATASET)
+    """Whether a folder is one dataset, and not somebody's folder that has a dataset in it."""
+    if (path / DESCRIPTION).exists():
+        return True
+    names = [file.name for file in path.rglob("[!.]*") if _is_plain_file(file, path)]
+    others = [name for name in names if not OWN_FILE.fullmatch(name)]
+    return len(others) < len(names) and all(map(COMPANION.fullmatch, others))
+
+
+def _is_plain_file(file: Path, top: Path) -> bool:
+    return not file.is_dir() and "/." not in f"/{file.relative_to(top).as_posix()}"
 
 
 def _keep_recordings(store: Store, target: Path) -> None:
@@ -62,11 +76,17 @@ def export_store(
     if overwrite and to == "bids" and not source:
         _keep_recordings(store, Path(output))
     with (
-        staged(Path(output), overwrite=overwrite, protect=protect, replaceable=is_export) as draft,
+        staged(
+            Path(output),
+            overwrite=overwrite,
+            protect=protect,
+            replaceable=is_export,
+            keep=VERSION_CONTROL,
+        ) as draft,
         no_collection_pauses(),
     ):
         out = Output(draft, loaded, source, Workers(jobs, progress))
-        view = (store.public() if public else store).without(orphans(store))
+        view = store.public() if public else store.without(orphans(store))
         view.grounded = False
         if not public and withdrawn_records(view):
             out.findings.add(codes.WITHDRAWN_EXPORTED, str(output))

@@ -63,6 +63,12 @@ TABLE_FORM = Code(
     "A table is not plain TSV",
     "Nothing: it was understood, and is exported as TSV.",
 )
+UNNAMED_ROW = Code(
+    "unnamed-row",
+    "warning",
+    "A row of channels or sensors has no name, so it is named n/a",
+    "Name it, or delete it if it is no channel or sensor.",
+)
 NO_ROW = Code(
     "no-row",
     "warning",

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from layers_map.bids.names import parse_name
 from layers_map.mapping.conversions import (
     UNTYPED,
     Context,
@@ -15,45 +14,12 @@ from layers_map.mapping.conversions import (
     scaled,
     vocabulary,
 )
-from layers_map.mapping.units import to_integer, to_number, unit_named
+from layers_map.mapping.units import unit_named
 from layers_map.mapping.vocabularies import UNIT
 from layers_map.mapping.wire import Wire, compact, ref_uuid
 
 DOI = re.compile(r"10\.\d{4,9}/\S*[^\s.,;)]")
 ATLAS_TERM = re.compile(r"\b(?:trm|tsk|cnt)_[0-9A-Za-z]+")
-SCALP_SITE = re.compile(r"(?i)(?:Fp|AF|FC|FT|CP|TP|PO|[FCTPOAMIN])(?:z|\d{1,2})")
-FILTER_TYPES = ("highpass", "lowpass", "bandpass", "bandstop", "notch", "detrend", "ssp")
-CUTOFF_FIELDS = {
-    "highpass": "lowCutoffMilliHz",
-    "lowpass": "highCutoffMilliHz",
-    "notch": "centreMilliHz",
-}
-CUTOFF_KEY = re.compile(r"(?i)cut.?off|freq|hz")
-NO_CUTOFF_KEY = re.compile(r"(?i)sampl|\(s\)|sec|time|roll|slope|width|order|db|[km]hz")
-SEVERAL_SITES = re.compile(
-    r"(?i)average|mean|linked|bipolar|re-?ref|between|mastoids|ears|ground|gnd|\bnot\b|offline"
-)
-HERTZ = re.compile(r"(?i)\s*\(?hz\)?\s*$")
-SCHEME = vocabulary(
-    {
-        "average": (
-            "average",
-            "average reference",
-            "common average",
-            "CAR",
-            "avg",
-            "common average reference",
-            "average of all channels",
-        ),
-        "linked-mastoids": ("linked mastoids", "linked mastoid", "average mastoids"),
-        "linked-ears": ("linked ears", "linked earlobes"),
-        "bipolar": ("bipolar", "bipolar montage"),
-        "laplacian": ("Laplacian",),
-        "rest": ("REST",),
-        "hardware-common": ("CMS/DRL", "CMS"),
-        "not-applicable": (None,),
-    }
-)
 LANDMARK = vocabulary(
     {
         "nasion": ("NAS", "nasion", "Nz"),
@@ -154,144 +120,18 @@ def pair(item: Conversion) -> Conversion:
     return Conversion(f"a pair, {item.name}", forward, backward)
 
 
-def _cutoff_key(parameters: Any) -> str | None:
-    keys = parameters if isinstance(parameters, dict) else ()
-    found = [key for key in keys if CUTOFF_KEY.search(key) and not NO_CUTOFF_KEY.search(key)]
-    return found[0] if len(found) == 1 else None
-
-
-def _filter(stage: str, name: str, parameters: Any) -> Wire:
-    kinds = [kind for kind in FILTER_TYPES if kind in fold(name)]
-    typed: Wire = {"stage": stage, "type": kinds[0] if len(kinds) == 1 else "custom"}
-    if (key := _cutoff_key(parameters)) and typed["type"] in CUTOFF_FIELDS:
-        cutoff = to_integer(HERTZ.sub("", str(parameters[key])), 3)
-        typed |= compact(**{CUTOFF_FIELDS[typed["type"]]: cutoff})
-    if isinstance(parameters, dict):
-        order = next(
-            (v for k, v in parameters.items() if fold(k) in ("order", "filterorder")), None
-        )
-        typed |= {"order": order} if type(order) is int else {}
-    return typed | {"description": name}
-
-
-def filters(stage: str) -> Conversion:
-    """{name: parameters} to filters. Parameters that have no field outlive an edit."""
-
-    def forward(value: Any) -> list[Wire] | None:
-        listed = value.items() if type(value) is dict else ()
-        return [_filter(stage, name, own) for name, own in listed if own != "n/a"] or None
-
-    def backward(typed: list[Wire], earlier: Any) -> dict[str, Any]:
-        written: dict[str, Any] = {}
-        for one in typed:
-            name = one.get("description") or one["type"]
-            old = earlier.get(name) if isinstance(earlier, dict) else None
-            if old is not None and _filter(stage, name, old) == one:
-                written[name] = old
-                continue
-            if _filter(stage, name, {})["type"] != one["type"] != "custom":
-                name = one["type"]
-            while name in written:
-                name += "'"
-            written[name] = (old if isinstance(old, dict) else {}) | _parameters(one, old)
-        return written
-
-    return Conversion("filters, with their cutoffs in mHz", forward, backward)
-
-
-def _parameters(one: Wire, old: Any) -> dict[str, Any]:
-    keys = {
-        "lowCutoffMilliHz": "LowCutoffFrequency",
-        "highCutoffMilliHz": "HighCutoffFrequency",
-        "centreMilliHz": "CentreFrequency",
-        "bandwidthMilliHz": "Bandwidth",
-        CUTOFF_FIELDS.get(one["type"], ""): _cutoff_key(old) or "CutoffFrequency",
-    }
-    found = {key: to_number(one[field], 3) for field, key in keys.items() if field in one}
-    order = next((k for k in old or () if fold(str(k)) in ("order", "filterorder")), "Order")
-    return found | compact(**{order: one.get("order")}, Design=one.get("design"))
-
-
-def _sensor_in(text: str, context: Context) -> Wire | None:
-    """The one sensor that a text such as "placed on Afz" names."""
-    sensors = {name.casefold(): uuid for name, uuid in context.names.get("sensors", {}).items()}
-    words = [text] if text.casefold() in sensors else re.findall(r"[\w']+", text)
-    # A plain word or number is a sensor's name only when it is the whole text.
-    named = {w.casefold() for w in words if w == text or SCALP_SITE.fullmatch(w)}
-    if len(named) != 1 or (uuid := sensors.get(named.pop())) is None:
-        return None
-    return {"objectId": {"value": uuid}}
-
-
-def _sensor_name(reference: Wire | None, context: Context) -> str | None:
-    uuid = ref_uuid(reference)
-    return next((n for n, own in context.names.get("sensors", {}).items() if own == uuid), None)
-
-
-def _referencing(_key: str, context: Context) -> Conversion:
-    def forward(value: Any) -> tuple[str, str | None, Wire | None] | None:
-        if (text := given(value)) is None:
-            return None
-        if scheme := SCHEME.forward(text):
-            return scheme, None, None
-        sites = [word for word in re.findall(r"\w+", text) if SCALP_SITE.fullmatch(word)]
-        is_mixed = SEVERAL_SITES.search(text)
-        sensor = None if is_mixed else _sensor_in(text, context)
-        is_single = sensor or (len(sites) == 1 and not is_mixed)
-        return "single-electrode" if is_single else "custom", text, sensor
-
-    def backward(typed: tuple[str | None, str | None, Wire | None], earlier: Any) -> str | None:
-        scheme, text, sensor = typed
-        if scheme in (None, "custom", "single-electrode"):
-            return text or _sensor_name(sensor, context)
-        word: str | None = SCHEME.backward(scheme, None)
-        return text if text and (not word or fold(word) in fold(text)) else word
-
-    return Conversion("", forward, backward)
-
-
-def _ground(_key: str, context: Context) -> Conversion:
-    return Conversion(
-        "",
-        lambda value: _sensor_in(text, context) if (text := given(value)) else None,
-        lambda typed, _earlier: _sensor_name(typed, context),
-    )
-
-
-def linked_stems(text: Any, subject: str) -> list[str]:
-    """The recordings that a BIDS URI, or a path from the root or a subject's folder, may name."""
-    if isinstance(text, list) and len(text) == 1:
-        text = text[0]
-    path = text.removeprefix("bids::").replace("\\", "/").strip("/") if type(text) is str else ""
-    return [path, f"{subject}/{path}"] if path else []
-
-
-def _medium(_key: str, context: Context) -> Conversion:
-    """`names["media"]` maps the stem of a recording to its URI, and `names["paths"]` back."""
-    media, subject = context.names.get("media", {}), context.dictionary.get("subject", "")
-
-    def forward(value: Any) -> str | None:
-        found = (media.get(parse_name(path).stem) for path in linked_stems(value, subject))
-        return next(filter(None, found), None)
-
-    def backward(uri: str, _earlier: Any) -> str | None:
-        path = context.names.get("paths", {}).get(uri)
-        return path and f"bids::{path}"
-
-    return Conversion("", forward, backward)
-
-
 def _physio_columns(_key: str, context: Context) -> Conversion:
-    uuids = context.names.get("channels", {})
+    """`names["columns"]` has each column's name by its uuid: a name may be repeated."""
+    columns = context.names.get("columns", {})
 
     def forward(names: Any) -> list[Wire] | None:
-        if not isinstance(names, list) or list(uuids) != names:
+        if list(columns.values()) != names:
             return None
         return [
-            {"uuid": {"value": uuids[name]}, "name": name}
+            {"uuid": {"value": uuid}, "name": name}
             | {"type": PHYSIO_TYPES.get(fold(name), "MISC")}
             | compact(unit=UNIT.forward(context.about(name, "Units")))
-            for name in names
+            for uuid, name in columns.items()
         ]
 
     return Conversion("", forward, lambda channels, _: [channel["name"] for channel in channels])
@@ -348,9 +188,6 @@ def _event_channels(key: str, context: Context) -> Conversion:
     return Conversion("", forward, backward)
 
 
-REFERENCING = Contextual("scheme, text and the electrode that it names", _referencing)
-GROUND = Contextual("the electrode that the text names", _ground)
-MEDIUM = Contextual("path to the medium's URI", _medium)
 PHYSIO_COLUMNS = Contextual("each name to a channel", _physio_columns)
 LANDMARKS = Contextual("named points, to nm", _landmarks)
 EVENT_CHANNELS = Contextual("names to references to channels", _event_channels)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from layers_map.bids.conversions import linked_stems
+from layers_map.bids import layout
 from layers_map.bids.files import Content, Contents, Files
 from layers_map.bids.inheritance import Index, Inheritance
+from layers_map.bids.links import linked_stems, links_in
 from layers_map.bids.names import joined, parse_name, recording_of
 from layers_map.bids.renaming import Renaming, subject_in
 from layers_map.bundle.job import Job
@@ -81,6 +82,11 @@ class Dataset:
             ):
                 found[parse_name(path).stem] = self.medium_uri(name.stem)
         return found
+
+    def traced(self, document: Mapping[str, Any], subject: str) -> list[str]:
+        """A fingerprint of each link in a sidecar that leads to a medium."""
+        links = links_in(document)
+        return [layout.fingerprint(link) for link in links if self.linked([link], subject)]
 
 
 @dataclass

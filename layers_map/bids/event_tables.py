@@ -7,7 +7,7 @@ from typing import Any
 
 from layers_map.bids import codes, layout, rules, standard
 from layers_map.bids.dataset import Unit
-from layers_map.bids.layout import Layout
+from layers_map.bids.layout import NOT_A_TIME, Layout
 from layers_map.bids.medium import Recording
 from layers_map.bids.names import Name
 from layers_map.bundle.events import EventsWriter
@@ -26,7 +26,6 @@ from layers_map.sources.tables import Table, column_keys
 CODE = re.compile(r"-?\d{1,15}(?:\.0*)?", re.ASCII)
 MAX_CODES = 512
 COUNTS = re.compile(r"(?i)(sample|tr|volume|scan|frame|min|minute|hour)s?")
-NOT_A_TIME = "other"  # as a unit: the column gives no anchor
 
 
 def event_format(own: Layout, medium: str | None, channels: Mapping[str, str]) -> EventFormat:
@@ -171,6 +170,7 @@ def read_events(unit: Unit, name: Name, group: list[Recording]) -> None:
     kept = encoder() if "channel" in columns else once((dictionary, to_text(own)), encoder)
     if name.folder != main.name.folder or name.prefix != main.name.prefix:
         own["fingerprint"] = layout.table_fingerprint(columns)
+        main.features[layout.SHARED_EVENTS] = name.path
     features = {PATH: name.path, layout.EVENTS: to_text(own)}
     writer.write(columns, kept, main.clock, features, mediaRefs=[r.uri for r in group][:64])
     unit.shard.withhold(writer.expression, name.path, hidden + form)

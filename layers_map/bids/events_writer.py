@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from layers_map.bids import codes, foreign, layout, rules, standard
+from layers_map.bids import codes, foreign, layout, places, rules, standard
 from layers_map.bids.event_tables import event_format
-from layers_map.bids.medium_writer import NOT_OF_A_TABLE, Export, MediumWriter
+from layers_map.bids.export import NOT_OF_A_TABLE, Export
+from layers_map.bids.medium_writer import MediumWriter
 from layers_map.bids.montage import uuids_by_name
 from layers_map.bids.names import DESCRIPTION
 from layers_map.bids.placement import Whole
 from layers_map.bundle.clocks import Clocks, exact_rate, span_of
 from layers_map.bundle.events import to_columns
-from layers_map.bundle.pins import OBJECT, PATH
+from layers_map.bundle.pins import OBJECT
 from layers_map.bundle.tables.extras import withheld_by_row
 from layers_map.mapping.features import features_of, with_features
 from layers_map.mapping.privacy import restore_columns
@@ -25,6 +26,7 @@ from layers_map.version import VERSION
 DERIVATIVE = "derivatives/annotations"
 NOT_OF_EVENTS = (*NOT_OF_A_TABLE, "recording", "inv", "flip", "mt")
 NEW_TABLE = {"columns": ["onset", "duration"]}
+NO_EVENTS = b"onset\tduration\n"
 
 
 def _clock(writer: MediumWriter | None) -> Clock | None:
@@ -75,6 +77,11 @@ def write_layers(export: Export, layers: list[str], media: Mapping[str, MediumWr
                 tables[path].append((writer, annotations))
     for path, parts in tables.items():
         _write_new(export, path, parts[0][0], [a for _, annotations in parts for a in annotations])
+    for writer in media.values():
+        if (shared := writer.features.get(layout.SHARED_EVENTS)) and writer.uri not in with_table:
+            override = writer.name.beside("events", ".tsv", NOT_OF_EVENTS)
+            if override not in tables:
+                export.placement.wholes.append(Whole(shared, NO_EVENTS, False, override, True))
 
 
 def _write_own(
@@ -84,9 +91,13 @@ def _write_own(
     features: Mapping[str, str],
     writer: MediumWriter | None,
 ) -> None:
-    own, path = layout.layout_in(features, layout.EVENTS), features[PATH]
+    place = export.store.place(expression)
+    own, path = layout.layout_in(features, layout.EVENTS, place), layout.path_in(features, place)
     form = event_format(own, writer.uri if writer else None, _channels(writer))
-    uuids, columns = to_columns(export.store.annotations(uri), form, _clock(writer))
+    unplaced: set[str] = set()
+    annotations = places.EVENT.watch(export.store.annotations(uri), unplaced)
+    uuids, columns = to_columns(annotations, form, _clock(writer))
+    export.leave_out(path, "event", unplaced)
     is_unedited = "fingerprint" in own and own["fingerprint"] == layout.table_fingerprint(columns)
     withheld = export.store.withheld.of(expression, path)
     columns = restore_columns(columns, uuids, withheld)

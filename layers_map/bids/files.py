@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from layers_map.bids import codes, rules, standard
-from layers_map.bids.names import DESCRIPTION, TABLES, Name
+from layers_map.bids.names import DESCRIPTION, OPEN_TABLES, TABLES, Name
 from layers_map.bids.renaming import Renaming
 from layers_map.bundle import codes as common
 from layers_map.errors import InputError
@@ -66,7 +66,7 @@ class Contents:
             raw = self.renaming.text(decode(raw)).encode() if self.renaming else raw
             if is_table:
                 table = parse_table(raw, standard.shape(kind))
-                return Content(table=table, notes=table.notes)
+                return Content(b"" if kind in OPEN_TABLES else raw, table=table, notes=table.notes)
             value, repeated = parse_json(raw)
         except InputError as error:
             return Content(raw, problem=str(error))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from layers_map.bids import layout, standard
 from layers_map.bids.files import Content
 from layers_map.bids.layout import Layout
-from layers_map.bids.names import Name, parse_name
+from layers_map.bids.names import OPEN_TABLES, Name, parse_name
 from layers_map.bids.times import ACQ_TIME
 from layers_map.bundle.shard import Shard
 from layers_map.errors import InputError
@@ -20,7 +20,6 @@ from layers_map.mapping.rows import Column, Columns, cell
 from layers_map.sources.tables import Table
 
 MAX_KEPT = 16 * 2**20  # bytes
-OPEN_TABLES = ("channels", "electrodes", "optodes", "events")  # every column may be public
 
 
 def allowed_columns(suffix: str) -> frozenset[str] | None:
@@ -135,7 +134,10 @@ class Holder:
     def rest_of(self, name: Name, content: Content, used: set[str] | None) -> None:
         """Hold all of a file that no typed field took. `used` is None if no record names it."""
         if content.table is not None:
-            if used is None:
+            if used is None and content.raw and any(content.table.columns.values()):
+                # It has rows about people, and stands where nothing ties them to their consent.
+                self.whole(name.path, content.raw, privacy.UNDEFINED)
+            elif used is None:
                 positions = range(len(next(iter(content.table.columns.values()), ())))
                 self.header(name, content.table)
                 self.rows(name.path, self.screen(name, content.table.columns, positions), positions)
@@ -175,12 +177,12 @@ class Holding(NamedTuple):
         return {key: list(map(cell, cells)) for key, cells in columns.items()}
 
 
-def holdings(features: Mapping[str, str]) -> Iterator[Holding]:
-    entries = layout.layout_in(features, layout.FILES)
+def holdings(features: Mapping[str, str], place: str) -> Iterator[Holding]:
+    entries = layout.layout_in(features, layout.FILES, place)
     texts: dict[str, dict[str, str]] = {alias: {} for alias in entries}
     for key, text in features.items() if entries else ():
         alias, mark, own = key.removeprefix("bids:").partition("#")
         if mark and alias in texts:
             texts[alias][own] = text
     for alias, entry in entries.items():
-        yield Holding(parse_name(entry["path"]), entry, texts[alias])
+        yield Holding(parse_name(layout.path_in(entry, place, "path")), entry, texts[alias])

@@ -5,12 +5,14 @@ A fingerprint is kept for what several recordings share. It tells an edited copy
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, Literal, TypedDict
 from zlib import crc32
 
+from layers_map.bundle.pins import PATH
 from layers_map.errors import InputError
-from layers_map.mapping.features import from_text
-from layers_map.mapping.privacy import FORM, IDENTIFYING, Hidden, Withheld
+from layers_map.mapping.features import from_text, shaped
+from layers_map.mapping.privacy import FORM, IDENTIFYING, UNDEFINED, Hidden, Withheld
 from layers_map.mapping.rows import Column, Columns
 from layers_map.mapping.units import EXACT, decimal
 from layers_map.sources.tables import Shape, Table, column_keys, tsv_bytes
@@ -30,7 +32,55 @@ OWN_TASK = "source.ownTask"
 TASK = "source.task"  # the fingerprint of a session's task, which its runs hold too
 START = "source.start"  # the table that gave a session's start
 SYNC = "source.sync"
+LINKS = "source.links"  # a fingerprint of each link, as in IntendedFor, that led to a medium
+SHARED_EVENTS = "source.sharedEvents"  # the events table that a recording inherits
+NOT_A_TIME = "other"  # as a unit: the column gives no anchor
+FOOTER = ("footer", "below the table")
 Layout = dict[str, Any]
+
+
+class _Stated(TypedDict, total=False):
+    path: str
+    fingerprint: str
+
+
+class _Header(_Stated, total=False):
+    columns: list[str]
+    literal: bool
+
+
+class _Table(_Header, total=False):
+    units: dict[str, str]
+    spelling: dict[str, dict[str, str]]
+
+
+class _Events(_Header, total=False):
+    units: dict[Literal["onset", "duration"], Literal["s", "ms", "us", "ns", "other"]]
+    delimiter: Any
+
+
+class _Held(_Table, total=False):
+    rows: list[int]
+    own: bool  # the record's typed fields complete it
+
+
+class _Frame(_Stated, total=False):
+    points: Literal["AnatomicalLandmark", "Fiducials"]
+    unit: Any
+    inherited: dict[str, str]  # key -> fingerprint
+
+
+SHAPES: dict[str, Any] = {
+    SIDECARS: dict[str, dict[str, str]],
+    FILES: dict[str, _Held],
+    EVENTS: _Events,
+    CHANNELS: _Table,
+    SENSORS: _Table,
+    FRAME: _Frame,
+    SCREEN: _Stated,
+    MOTION_FRAME: _Stated,
+    SYNC: dict[str, str],
+}
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
@@ -55,11 +105,18 @@ def table_fingerprint(columns: Columns) -> str:
     return fingerprint({key: [spelt[text] for text in cells] for key, cells in filled.items()})
 
 
-def layout_in(features: Mapping[str, str], key: str) -> Layout:
-    found = from_text(features[key]) if key in features else {}
-    if not isinstance(found, dict):
-        raise InputError(f"the feature {key} is damaged: it must be a JSON object")
+def layout_in(features: Mapping[str, str], key: str, place: str) -> Layout:
+    """One of the features above, or nothing. `place` is that of its record."""
+    if key not in features:
+        return {}
+    found: Layout = shaped(from_text(features[key]), SHAPES[key], f"{place}: the feature {key}")
     return found
+
+
+def path_in(stated: Mapping[str, Any], place: str, key: str = PATH) -> str:
+    if key not in stated:
+        raise InputError(f"{place}: the record came from BIDS, but has lost its {key}")
+    return str(stated[key])
 
 
 def header_layout(table: Table, shape: Shape, public: Iterable[str]) -> tuple[Layout, list[Hidden]]:
@@ -71,6 +128,8 @@ def header_layout(table: Table, shape: Shape, public: Iterable[str]) -> tuple[La
     hidden: list[Hidden] = [] if header == table.header else [(("header",), FORM, table.header)]
     if table.title:
         hidden.append((("title", "above the header"), IDENTIFYING, table.title))
+    if table.footer:
+        hidden.append((FOOTER, UNDEFINED, table.footer))
     return {"columns": header} | ({"literal": True} if table.literal else {}), hidden
 
 
@@ -78,10 +137,18 @@ def render_table(
     columns: Columns, count: int, layout: Layout, shape: Shape, withheld: Iterable[Withheld] = ()
 ) -> bytes:
     """The file: its own columns in their order and spelling, then any that an edit added."""
-    whole = next((w.value for w in withheld if w.reason == FORM and w.at == ("header",)), None)
-    header = [str(name) for name in whole or layout.get("columns", ())]
+    header, footer = layout.get("columns", []), []
+    for item in withheld:
+        if item.reason == FORM and item.at == ("header",):
+            header = item.shaped(list[str])
+        elif item.at == FOOTER:
+            footer = item.shaped(list[str | None])
     keys = column_keys(header, shape)
     added = [key for key, cells in columns.items() if key not in keys and any(cells)]
     unknown: Column = [None] * count
-    cells = (columns.get(key, unknown) for key in (*keys, *added))
+    cells = [columns.get(key, unknown) for key in (*keys, *added)]
+    if footer:
+        cells = [
+            [*own, last] for own, last in zip(cells, chain(footer, repeat(None)), strict=False)
+        ]
     return tsv_bytes([*header, *added], cells, literal=bool(layout.get("literal")))

@@ -82,6 +82,7 @@ class MontageReader:
         self.features: dict[str, str] = {}
         self._tables: dict[str, tuple[Name | None, Rows]] = {}
         self._frame: Name | None = None
+        self.traced: list[str] = []
 
     def read(self, header: Header | None) -> None:
         if self._kind.prefix:
@@ -135,6 +136,16 @@ class MontageReader:
             native[-1] if native and self._unit.files.get(native[-1]).public is not None else None
         )
 
+    def _above(self, frame: Name) -> list[Name]:
+        """The files that a coordsystem.json inherits from. Another space is another frame."""
+        chain = self._unit.inheritance.of(frame, frame.suffix, frame.extension)
+        space = frame.entities.get("space")
+        return [n for n in chain if n.folder != frame.folder and n.entities.get("space") == space]
+
+    def _document(self, frame: Name | None) -> dict[str, Any]:
+        chain = [*self._above(frame), frame] if frame else []
+        return {k: v for n in chain for k, v in (self._unit.files.get(n).public or {}).items()}
+
     def _placed(self, name: Name) -> tuple[Name | None, str | None]:
         """A sensor table's coordsystem.json, and the unit of length of its positions."""
         table = self._unit.files.get(name).table or Table()
@@ -144,7 +155,7 @@ class MontageReader:
         frame = self._frame_for(
             name.entities.get("space") or next(iter(frames), None), name.entities
         )
-        document = (self._unit.files.get(frame).public or {}) if frame else {}
+        document = self._document(frame)
         prefix = "EEG" if self._kind.prefix == "MEG" else self._kind.prefix
         return frame, unit_named(document.get(f"{prefix}CoordinateUnits"), "nm")
 
@@ -168,7 +179,7 @@ class MontageReader:
         if len(tables) > 1:
             self._findings.add(codes.SEVERAL_FRAMES, chosen.path)
         self._frame, length = self._placed(chosen)
-        document = (unit.files.get(self._frame).public or {}) if self._frame else {}
+        document = self._document(self._frame)
         systems = [document.get(f"{prefix}CoordinateSystem") for prefix in ("EEG", "MEG")]
         if self._kind.prefix == "MEG" and systems[0] != systems[1]:
             length = None  # the record's one frame is the MEG's
@@ -214,6 +225,8 @@ class MontageReader:
             objects.append(with_features({"uuid": {"value": uuid}, **fields}, residue))
         own, form = layout.header_layout(table, standard.shape(suffix), public)
         found = remarks(table_rules, (row.residue for row in mapped.rows), context)
+        if None in table.columns["name"]:
+            found.append((codes.UNNAMED_ROW, ""))
         if suffix != "channels":
             found += self._position_remarks(objects, "x" in units, any(public.get("x", ())))
         return Rows(
@@ -241,8 +254,8 @@ class MontageReader:
 
     def _commit_frame(self, name: Name) -> None:
         unit, prefix = self._unit, self._kind.prefix or ""
-        content = unit.files.get(name)
-        document = content.public or {}
+        stated, document = unit.files.get(name).public or {}, self._document(name)
+        self.traced = unit.dataset.traced(document, unit.folder)
         linked = unit.dataset.linked([document.get("IntendedFor")], unit.folder)
 
         def work() -> tuple[Wire, dict[str, str], str]:
@@ -259,12 +272,13 @@ class MontageReader:
             fields, residue = rules.frame_rules(prefix, points).forward(document, context)
             fields |= compact(spatialAxes=AXES.get(fields["system"]))
             own = {"path": name.path, "points": points, "fingerprint": layout.fingerprint(document)}
-            own |= compact(unit=context.about(f"{points}Coordinates", "Units"))
+            inherited = {k: layout.fingerprint(v) for k, v in document.items() if k not in stated}
+            own |= compact(unit=context.about(f"{points}Coordinates", "Units"), inherited=inherited)
             return fields, prefixed(layout.FRAME_RESIDUE, residue), to_text(own)
 
         fields, residue, own = unit.dataset.once(
-            (content, name.path, prefix, *linked.values()), work
+            (unit.files.get(name), name.path, prefix, *linked.values()), work
         )
         self.signal["coordinateSystem"] = fields
         self.features |= {layout.FRAME: own, **residue}
-        unit.files.use(name.path, list(document))
+        unit.files.use(name.path, list(stated))

@@ -8,9 +8,8 @@ from layers_map.sources.tree import Tree
 DESCRIPTION = "dataset_description.json"
 UNDESCRIBED = frozenset({"code", "derivatives", "phenotype", "sourcedata", "stimuli"})
 RECORDING_FOLDERS = (".ds", ".mefd", ".mff", ".zarr", "_meg")
-TABLES = frozenset(
-    {"participants", "sessions", "scans", "samples", "channels", "electrodes", "optodes", "events"}
-)
+OPEN_TABLES = frozenset({"channels", "electrodes", "optodes", "events"})  # any column is public
+TABLES = OPEN_TABLES | {"participants", "sessions", "scans", "samples"}
 SPLIT = re.compile(r"_split-[^_]*")
 LABEL = re.compile(r"[A-Za-z0-9+]+")
 

@@ -1,4 +1,4 @@
-"""participants.tsv, samples.tsv and phenotype tables, shared out among the participants."""
+"""participants.tsv and the other top-level tables, shared out among the participants."""
 
 import re
 from collections import defaultdict
@@ -11,6 +11,7 @@ from layers_map.bids.files import Files
 from layers_map.bids.holdings import Holder, allowed_columns, rows_at
 from layers_map.bids.names import Name, joined, parse_name
 from layers_map.bids.participant_rules import CODES, PARTICIPANTS, age_unit
+from layers_map.bids.renaming import subject_in
 from layers_map.bundle.pins import PATH
 from layers_map.bundle.remarks import remarks
 from layers_map.errors import InputError, did_you_mean
@@ -51,10 +52,19 @@ def subject_named(text: str | None) -> str | None:
     return f"sub-{match[1] or match[2]}" if match else None
 
 
+def _owners(table: Table) -> Column:
+    """Whom each row is about: as its participant_id says, or the label in its first cell."""
+    if ID in table.columns:
+        return table.columns[ID]
+    return [subject_in(text or "") for text in next(iter(table.columns.values()), ())]
+
+
 def _row(unit: Unit, table: Table, position: int) -> dict[str, Column]:
     """One row. A renamed participant's id may have been written without `sub-`."""
     is_renamed = unit.dataset.contents.on_disk(unit.folder) != unit.folder
-    return rows_at(table, [position]) | ({ID: [unit.folder]} if is_renamed else {})
+    return rows_at(table, [position]) | (
+        {ID: [unit.folder]} if is_renamed and ID in table.columns else {}
+    )
 
 
 def _unpadded(subject: str) -> str:
@@ -80,7 +90,7 @@ class Roster:
     _table: Table = field(default_factory=Table)
     _mapped: list[Mapped] = field(default_factory=list)
     _context: Context = field(default_factory=Context)
-    _samples: dict[str, list[tuple[Name, Table, list[int]]]] = field(default_factory=dict)
+    _shared: dict[str, list[tuple[Name, Table, list[int]]]] = field(default_factory=dict)
     _phenotypes: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
 
     def _subject(self, dataset: Dataset, text: str | None) -> str | None:
@@ -90,7 +100,7 @@ class Roster:
 
     def _positions(self, dataset: Dataset, table: Table) -> dict[str | None, list[int]]:
         found: dict[str | None, list[int]] = {}
-        for position, text in enumerate(table.columns.get(ID, ())):
+        for position, text in enumerate(_owners(table)):
             found.setdefault(self._subject(dataset, text), []).append(position)
         return found
 
@@ -145,16 +155,17 @@ class Roster:
         for subject in no_folder:
             files.findings.add(codes.NO_FOLDER, subject)
 
-    def read_samples(self, dataset: Dataset, name: Name, files: Files, keeper: Holder) -> None:
+    def share_rows(self, dataset: Dataset, name: Name, files: Files, keeper: Holder) -> None:
+        """A top-level table of samples, sessions or scans: each row goes with its participant."""
         table = files.get(name).table
-        if table is None or ID not in table.columns:
+        if table is None or not table.header:
             return
         files.use(name.path)
         keeper.header(name, table)
         for subject, positions in self._positions(dataset, table).items():
-            if subject in self.rows or subject in self.folders:
-                self._samples.setdefault(subject or "", []).append((name, table, positions))
-            elif subject is None and any(table.columns[ID][at] for at in positions):
+            if subject and (subject in self.rows or subject in self.folders):
+                self._shared.setdefault(subject, []).append((name, table, positions))
+            elif subject is None and ID in table.columns and any(rows_at(table, positions)[ID]):
                 keeper.withhold_rows(
                     name, rows_at(table, positions), positions, privacy.IDENTIFYING
                 )
@@ -187,7 +198,7 @@ class Roster:
             fields |= self._hold_rows(unit, holder, self._name)
         if "ageMonths" in fields:
             fields["ageReference"] = "birth"
-        for name, table, positions in self._samples.get(subject, ()):
+        for name, table, positions in self._shared.get(subject, ()):
             for position in positions:
                 holder.add_row(name, _row(unit, table, position), position)
         features = {PATH: joined(unit.dataset.root, subject), **self._phenotypes.get(subject, {})}

@@ -6,6 +6,7 @@ A shared file keeps its unedited content, and a recording that differs gets its 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from layers_map.bids import layout, standard
@@ -34,6 +35,7 @@ class Whole(NamedTuple):
     content: bytes
     is_unedited: bool
     override: str
+    is_removed: bool = False  # so it is written only to override what others still share
 
 
 class Patch(NamedTuple):
@@ -108,7 +110,9 @@ class Placement:
             columns = {key: [row.cells.get(key) for row in own] for key in keys}
             if "species" in columns:
                 implied = {who: what for table, who, what in self.implied if table == path}
-                both = zip(columns["species"], columns["participant_id"], strict=True)
+                both = zip(
+                    columns["species"], columns.get("participant_id", repeat(None)), strict=False
+                )
                 columns["species"] = [own or implied.get(who or "") for own, who in both]
             shape = standard.shape(parse_name(path).suffix)
             header = headers.get(path, {"columns": [shape.key]})
@@ -173,8 +177,10 @@ def _settle_wholes(wholes: list[Whole]) -> Iterator[tuple[str, bytes]]:
     for whole in wholes:
         by_path[whole.path].append(whole)
     for path, own in by_path.items():
-        owners = [whole.content for whole in own if whole.override == path]
-        unedited = [whole.content for whole in own if whole.is_unedited]
-        kept = Counter(owners or unedited or [whole.content for whole in own]).most_common(1)[0][0]
+        if not (present := [whole for whole in own if not whole.is_removed]):
+            continue
+        owners = [whole for whole in present if whole.override == path]
+        voters = owners or [whole for whole in present if whole.is_unedited] or present
+        kept = Counter(whole.content for whole in voters).most_common(1)[0][0]
         yield path, kept
         yield from ((whole.override, whole.content) for whole in own if whole.content != kept)

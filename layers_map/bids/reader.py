@@ -178,8 +178,8 @@ class _RootReader:
         tables = {name.suffix: name for name in descriptions if name.is_table and not name.prefix}
         if "participants" in tables:
             roster.read_participants(dataset, tables["participants"], self._files, self._holder)
-        if "samples" in tables:
-            roster.read_samples(dataset, tables["samples"], self._files, self._holder)
+        for suffix in sorted(tables.keys() & {"samples", "sessions", "scans"}):
+            roster.share_rows(dataset, tables[suffix], self._files, self._holder)
         if "phenotype" in folders and dataset.job.settings.privacy.public_columns:
             roster.read_phenotypes(dataset, self._files)
         return roster

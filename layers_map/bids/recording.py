@@ -11,14 +11,14 @@ from layers_map.bids.inheritance import overlaps
 from layers_map.bids.kinds import Kind
 from layers_map.bids.medium import Recording
 from layers_map.bids.montage import MontageReader
-from layers_map.bids.names import Name
+from layers_map.bids.names import Name, parse_name
 from layers_map.bundle import codes as common
 from layers_map.bundle.pins import PATH, pinned
 from layers_map.bundle.remarks import Remark, remarks
 from layers_map.errors import InputError
 from layers_map.mapping.conversions import Context, given
 from layers_map.mapping.features import prefixed, to_text
-from layers_map.mapping.units import NANOS, fraction, to_number
+from layers_map.mapping.units import NANOS, fraction, to_integer, to_number
 from layers_map.mapping.wire import Wire, compact
 from layers_map.signals.headers import EmptyFileError, Header, has_reader, read_header
 from layers_map.sources.tree import Pin
@@ -75,6 +75,8 @@ class RecordingReader:
             montage.commit()
         mapped = self._map(kind, chain, implied, montage)
         features |= montage.features | self._layout(chain, mapped) | mapped.residue
+        traced = [*unit.dataset.traced(stated, unit.folder), *montage.traced]
+        features |= {layout.LINKS: to_text(traced)} if traced else {}
         fields = {
             "kind": kind.carrier,
             "mimeType": kinds.mime_type(name),
@@ -118,6 +120,27 @@ class RecordingReader:
             return fields, features, None
         return fields, features, self._header(all(pin.present for pin in own))
 
+    def _parts(self) -> list[str]:
+        """The files whose samples follow one another: one, unless the recording is split."""
+        name = self._name
+        parts = [path for path in self._members if path.endswith(name.extension)]
+        return parts if parts and "split" in name.entities else [name.path]
+
+    def _length_of_parts(self, header: Header | None) -> int | None:
+        """In nanoseconds, where each part's own sidecar gives the length of that part alone."""
+        unit, lengths = self._unit, []
+        for part in map(parse_name, self._parts()):
+            own = (
+                n for n in unit.inheritance.of(part, part.suffix, ".json") if "split" in n.entities
+            )
+            stated = ((unit.files.get(n).public or {}).get("RecordingDuration") for n in own)
+            lengths.append(to_integer(next(stated, None), 9) or 0)
+        if len(lengths) < 2 or min(lengths) <= 0:
+            return None
+        # Equal lengths are the whole recording's, unless its headers show that it is longer.
+        counted = header and header.rate and (header.samples or 0) * NANOS / header.rate
+        return sum(lengths) if len(set(lengths)) > 1 or (counted or 0) > 1.5 * lengths[0] else None
+
     def _header(self, is_present: bool) -> Header | None:
         dataset, name = self._unit.dataset, self._name
         read = dataset.header_readers.get(kinds.ending_of(name))
@@ -126,15 +149,10 @@ class RecordingReader:
         if not is_present:
             self._findings.add(codes.DATA_ABSENT, name.path)
             return None
-        parts = (
-            [p for p in self._members if p.endswith(name.extension)]
-            if "split" in name.entities
-            else []
-        )
         try:
             headers = [
                 (read or read_header)(dataset.tree, dataset.contents.on_disk(path))
-                for path in parts or [name.path]
+                for path in self._parts()
             ]
         except EmptyFileError:
             self._findings.add(codes.EMPTY_DATA, name.path)
@@ -164,6 +182,8 @@ class RecordingReader:
         implied: dict[str, Any] = {}
         if "task" in name.entities and not given(stated.get("TaskName")):
             implied["TaskName"] = name.entities["task"]
+        if kind.modality and "split" in name.entities and (whole := self._length_of_parts(header)):
+            implied["RecordingDuration"] = to_number(whole, 9)
         found: dict[str, Any] = {}
         if kind.modality and not _rate(stated.get("SamplingFrequency")):
             listed = set(map(_rate, montage.channels.rates))
@@ -205,11 +225,10 @@ class RecordingReader:
             merged = {key: documents[source[key]][key] for key in sorted(source)}
             listed = merged.get("Columns")
             columns = listed if type(listed) is list and all(type(c) is str for c in listed) else []
+            uuids = unit.dataset.keys.uuids("channel", columns)
             names = {
                 "sensors": montage.sensors.uuids,
-                "channels": dict(
-                    zip(columns, unit.dataset.keys.uuids("channel", columns), strict=True)
-                ),
+                "columns": dict(zip(uuids, columns, strict=True)),
                 "media": unit.dataset.linked([merged.get("AssociatedEmptyRoom")], unit.folder),
             }
             context = Context(merged, names)

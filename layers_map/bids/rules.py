@@ -1,6 +1,9 @@
 """The rules for BIDS: a source key, its Layers field, and the conversion between them."""
 
 from layers_map.bids import conversions as bids
+from layers_map.bids.filters import filters
+from layers_map.bids.links import MEDIUM
+from layers_map.bids.referencing import GROUND, REFERENCING
 from layers_map.mapping import vocabularies as words
 from layers_map.mapping.conversions import (
     BOOLEAN,
@@ -64,8 +67,8 @@ SIGNAL = PLAIN.plus(
     Rule("RecordingDuration", "signal.recording_duration_nanos", bids.positive(SECONDS)),
     Rule("RecordingType", "signal.recording_type", words.RECORDING_TYPE),
     Rule("EpochLength", "signal.epoch_length_nanos", bids.positive(SECONDS), optional=True),
-    Rule("HardwareFilters", "signal.filters[stage=hardware]", bids.filters("hardware")),
-    Rule("SoftwareFilters", "signal.filters[stage=software]", bids.filters("software")),
+    Rule("HardwareFilters", "signal.filters[stage=hardware]", filters("hardware")),
+    Rule("SoftwareFilters", "signal.filters[stage=software]", filters("software")),
     Rule(
         "HeadCircumference",
         "signal.head_circumference_nanometres",
@@ -90,20 +93,20 @@ PLACEMENT = vocabulary(
 )
 EEG = SIGNAL.plus(
     "EEG sidecars",
-    Rule("EEGReference", REFERENCE, bids.REFERENCING),
-    Rule("EEGGround", "signal.ground_sensor", bids.GROUND, keep=True, optional=True),
+    Rule("EEGReference", REFERENCE, REFERENCING),
+    Rule("EEGGround", "signal.ground_sensor", GROUND, keep=True, optional=True),
     Rule("EEGPlacementScheme", "signal.placement_scheme", PLACEMENT),
 )
 IEEG = SIGNAL.plus(
     "iEEG sidecars",
-    Rule("iEEGReference", REFERENCE, bids.REFERENCING),
-    Rule("iEEGGround", "signal.ground_sensor", bids.GROUND, keep=True, optional=True),
+    Rule("iEEGReference", REFERENCE, REFERENCING),
+    Rule("iEEGGround", "signal.ground_sensor", GROUND, keep=True, optional=True),
     Rule("iEEGPlacementScheme", "signal.placement_scheme", PLACEMENT),
 )
 EMG = SIGNAL.plus(
     "EMG sidecars",
-    Rule("EMGReference", REFERENCE, bids.REFERENCING),
-    Rule("EMGGround", "signal.ground_sensor", bids.GROUND, keep=True, optional=True),
+    Rule("EMGReference", REFERENCE, REFERENCING),
+    Rule("EMGGround", "signal.ground_sensor", GROUND, keep=True, optional=True),
     Rule("EMGPlacementScheme", "signal.placement_scheme", PLACEMENT),
 )
 DEWAR = vocabulary(
@@ -117,7 +120,7 @@ MEG = EEG.plus(
     Rule("DigitizedHeadPoints", "signal.digitized_head_points", BOOLEAN),
     Rule("ContinuousHeadLocalization", "signal.continuous_head_localization", BOOLEAN),
     Rule("MaxMovement", "signal.max_movement_nanometres", scaled("mm", "nm")),
-    Rule("AssociatedEmptyRoom", "signal.associated_empty_room_ref", bids.MEDIUM),
+    Rule("AssociatedEmptyRoom", "signal.associated_empty_room_ref", MEDIUM),
 )
 NIRS = SIGNAL.plus(
     "fNIRS sidecars",
@@ -254,7 +257,7 @@ def frame_rules(prefix: str, landmarks: str) -> Rules:
         Rule(f"{prefix}CoordinateUnits", "unit", bids.FRAME_UNIT, optional=True),
         Rule(f"{prefix}CoordinateSystemDescription", "description", TEXT),
         Rule(f"{landmarks}Coordinates", "fiducials", bids.LANDMARKS),
-        Rule("IntendedFor", "reference_image_ref", bids.MEDIUM, optional=True),
+        Rule("IntendedFor", "reference_image_ref", MEDIUM, optional=True),
     )
 
 

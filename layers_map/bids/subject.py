@@ -14,7 +14,8 @@ from layers_map.bids.medium import Recording
 from layers_map.bids.names import Name, joined, parse_name, recording_of
 from layers_map.bids.participants import Roster
 from layers_map.bids.recording import RecordingReader
-from layers_map.bids.session import Row, SessionReader, by_importance, run_key, write_medium
+from layers_map.bids.session import SessionReader, by_importance, run_key, write_medium
+from layers_map.bids.session_clock import Row
 from layers_map.bundle import codes as common
 from layers_map.bundle.shard import Shard
 from layers_map.bundle.tally import Tally
@@ -232,7 +233,7 @@ class FolderReader:
             holder = recording.holder if recording else session.holder if session else keeper
             columns = rows_at(table, [position])
             is_first = session and (
-                recording.uri not in session.scans if recording else not session.row
+                recording.uri not in session.clock.scans if recording else not session.clock.row
             )
             if not session or not is_first:
                 holder.add_row(name, columns, position)
@@ -245,6 +246,6 @@ class FolderReader:
                 holder.screen(name, {times.ACQ_TIME: [time]}, [position])
                 time = None
             if recording:
-                session.scans[recording.uri] = Row(name, position, public, time)
+                session.clock.scans[recording.uri] = Row(name, position, public, time)
             else:
-                session.row = Row(name, position, public, time)
+                session.clock.row = Row(name, position, public, time)

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from layers_map.bids import codes, foreign, layout, standard, times
+from layers_map.bids import codes, foreign, layout, places, standard, times
 from layers_map.bids.events_writer import write_layers
+from layers_map.bids.export import Export, Rendered
 from layers_map.bids.holdings import Holding, holdings
 from layers_map.bids.layout import Layout
-from layers_map.bids.medium_writer import Export, MediumWriter, Rendered
+from layers_map.bids.medium_writer import MediumWriter
 from layers_map.bids.names import joined, parse_name
 from layers_map.bids.participant_rules import PARTICIPANTS
 from layers_map.bids.participants import ID, implied_species
@@ -30,7 +31,7 @@ from layers_map.mapping.moments import (
 from layers_map.mapping.privacy import OLD_AGE, Withheld, restore_columns
 from layers_map.mapping.rows import backward_rows
 from layers_map.mapping.subjects import SPECIES
-from layers_map.mapping.wire import PARTICIPANT, Wire
+from layers_map.mapping.wire import PARTICIPANT, Wire, clip
 from layers_map.sources.tables import column_keys
 from layers_map.sources.tree import Pin
 
@@ -71,7 +72,7 @@ def place_holdings(
 ) -> list[tuple[Holding, Cells]]:
     """Place all that a record holds of files. Gives the rows that its typed fields complete."""
     own = []
-    for holding in holdings(features):
+    for holding in holdings(features, export.store.place(uri)):
         name, positions = holding.name, holding.positions
         if name.extension.endswith(".json"):
             export.placement.documents.append((name.path, holding.document()))
@@ -113,8 +114,8 @@ def write_unit(plan: Plan, owner: str) -> Written:
                 if not plan.output.data:
                     export.findings.add(codes.MUST_SUPPLY, path, "the data file")
             elif foreign.is_from_bids(medium):
-                path = features_of(medium)[PATH]
-                pins |= pins_of(medium) if plan.output.data else {}
+                path = layout.path_in(features_of(medium), store.place(uri))
+                pins |= _files_of(medium, path) if plan.output.data else {}
             else:
                 export.findings.add(
                     codes.NOT_EXPORTED,
@@ -135,12 +136,20 @@ def write_unit(plan: Plan, owner: str) -> Written:
     return Written(export.placement, export.findings, pins)
 
 
+def _files_of(medium: Wire, path: str) -> dict[str, Pin]:
+    """An annex key may give neither a size nor a digest, and its file is still the medium's."""
+    is_unpinned = "contentDigest" not in medium and not parse_name(path).is_table
+    return ({path: Pin(None, None, None, False)} if is_unpinned else {}) | pins_of(medium)
+
+
 def _write_participant(export: Export, plan: Plan, uri: str, folder: str) -> None:
     record = export.store.get(uri)
     features = features_of(record)
     root, _, subject = folder.rpartition("/")
     path = joined(root, "participants.tsv")
     cells = next((cells for _, cells in place_holdings(export, uri, features)), None)
+    if foreign.own_folder(features):
+        export.leave_out(folder, "participant", places.PARTICIPANT.lacks(record))
     own, context = plan.tables.get(path, ({}, Context()))
     keys = column_keys(own.get("columns", ()), standard.shape("participants"))
     if "species" not in keys and record.get("species") == implied_species(subject):
@@ -176,8 +185,8 @@ def _origin(export: Export, uri: str, session: Wire, features: dict[str, str]) -
     """The session's exact start, where the records or the private values still give it."""
     if features.get(PRECISION_FEATURE) != "year":
         return session_start(session, features)
-    kept: Any = next((item.value for item in export.store.withheld.of(uri, "")), "")
-    exact = parse_moment(kept)
+    kept = (item.shaped(str) for item in export.store.withheld.of(uri, ""))
+    exact = parse_moment(next(kept, ""))
     if exact and started_at(exact, coarsen=True)[0] == session.get("startedAt"):
         return exact
     is_coarse = session.get("startedAt", "").endswith("-01-01T00:00:00Z")
@@ -197,6 +206,17 @@ def _set_time(cells: Cells, origin: Moment | None, offset: int | None) -> None:
         cells[times.ACQ_TIME] = None
 
 
+def _unplaced(session: Wire, features: Mapping[str, str], folder_name: str) -> set[str]:
+    """Beyond what BIDS never holds, what it cannot hold of this session."""
+    found = places.SESSION.lacks(session)
+    if "task" in session and layout.TASK not in features:  # its runs have several, or none
+        found.add("task")
+    if not folder_name.startswith("ses-"):  # so it has no row in a sessions.tsv
+        found |= {"sessionId"} if session["sessionId"] != clip(folder_name, 128) else set()
+        found |= {"startedAt"} & session.keys() if layout.START not in features else set()
+    return found
+
+
 def _write_session(export: Export, uri: str, session: Wire, folder: str) -> Moment | None:
     features = features_of(session)
     origin = _origin(export, uri, session, features)
@@ -206,6 +226,8 @@ def _write_session(export: Export, uri: str, session: Wire, folder: str) -> Mome
         cells.setdefault("session_id", label)
         _set_time(cells, origin, 0)
     is_new = not foreign.own_folder(features)
+    if not is_new:
+        export.leave_out(folder, "session", _unplaced(session, features, label))
     if origin and label.startswith("ses-") and (is_new or layout.START not in features):
         form = times.form_of(session["startedAt"] if origin.offset is not None else "", origin)
         time = times.render(origin, 0, form)

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from layers_map.bids import codes, foreign, layout, rules, standard
+from layers_map.bids import codes, foreign, layout, places, rules, standard
 from layers_map.bids.data import bring_data
+from layers_map.bids.export import Export
 from layers_map.bids.holdings import holdings
-from layers_map.bids.medium_writer import Export
 from layers_map.bids.names import DESCRIPTION, LABEL, is_readme, joined
 from layers_map.bids.participants import participants_context
 from layers_map.bids.renaming import Renaming
@@ -25,16 +25,6 @@ SUBJECTS_WORTH_WORKERS = 8
 
 
 def write(store: Store, output: Output) -> None:
-    try:
-        _write(store, output)
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        # Records pass their lexicon, but a feature may hold any text.
-        raise InputError(
-            f"{store.path}: a `source.*` or `bids*` feature is damaged ({error!r})"
-        ) from error
-
-
-def _write(store: Store, output: Output) -> None:
     groups = foreign.grouped(store)
     folders = {uri: checked(path) for uri, path in foreign.unit_folders(store, groups).items()}
     withheld: dict[str, list[Withheld]] = defaultdict(list)
@@ -58,7 +48,7 @@ def _write(store: Store, output: Output) -> None:
     plan.write(export.placement)
     for item in (item for items in withheld.values() for item in items if not item.at):
         if item.value is not None:
-            plan.write_file(item.path, item.value.encode("latin-1"))
+            plan.write_file(item.path, item.shaped(str).encode("latin-1", "replace"))
         elif not output.data:
             export.findings.add(codes.MUST_SUPPLY, item.path, "a large file that was not mapped")
     output.findings.update(export.findings)
@@ -121,7 +111,8 @@ def _renaming(
 def _write_collection(export: Export, plan: Plan, uri: str, record: Wire) -> str | None:
     """Gives the root folder of a dataset that came from BIDS."""
     features = features_of(record)
-    held = {holding.name.path: holding for holding in holdings(features)}
+    place = export.store.place(uri)
+    held = {holding.name.path: holding for holding in holdings(features, place)}
     is_bids = layout.FILES in features
     root = checked(features[PATH]) if is_bids and PATH in features else ""
     if not is_bids and uri and uri != export.store.root:
@@ -129,10 +120,12 @@ def _write_collection(export: Export, plan: Plan, uri: str, record: Wire) -> str
     place_holdings(export, uri, features)
     path = joined(root, DESCRIPTION)
     description = rules.DATASET.backward(record, unprefixed(layout.RESIDUE, features))
-    for key, mark in layout.layout_in(features, layout.SIDECARS).get("", {}).items():
+    for key, mark in layout.layout_in(features, layout.SIDECARS, place).get("", {}).items():
         if key in description and layout.fingerprint(description[key]) == mark:
             del description[key]  # it came from CITATION.cff, and was not edited
-    if not is_bids:
+    if is_bids:
+        export.leave_out(path, "collection", places.COLLECTION.lacks(record))
+    else:
         description = {
             "Name": "n/a",
             "BIDSVersion": standard.schema()["bids_version"],

@@ -10,7 +10,7 @@ from layers_map.bundle.keys import head_uri
 from layers_map.errors import InputError, NotFoundError, did_you_mean
 from layers_map.mapping.spans import samples, volumes
 from layers_map.mapping.units import NANOS, decimal, to_integer
-from layers_map.mapping.wire import Wire, compact, ref_uuid, remote_ref
+from layers_map.mapping.wire import SENSOR_LINKS, Wire, compact, ref_uuid, remote_ref
 from layers_map.records.formats import MAX_INTEGER
 
 Row = Mapping[str, Any]  # by meaning, without the cells that are unknown
@@ -114,8 +114,7 @@ class SpanMaker:
         pairs = zip(derived, (first, after), strict=True)
         if any(a is not None and b is not None and abs(a - b) > 1 for a, b in pairs):
             raise InputError("its seconds and its samples disagree: give one or the other")
-        has_volumes = self._clock.repetition_nanos or self._clock.volume_starts
-        if low is None and start is not None and has_volumes:
+        if low is None and start is not None and self._clock.has_volumes:
             low, high = volumes(start, end, self._clock)
         return compact(
             startNanos=start,
@@ -175,11 +174,10 @@ def _covered(signal: Wire, span: Wire) -> tuple[list[str], list[str]]:
     channels, sensors = _parts(signal, span, "channels"), _parts(signal, span, "sensors")
     if not channels:
         uuids = {sensor["uuid"]["value"] for sensor in sensors}
-        links = ("sensor", "sourceSensor", "detectorSensor")
         channels = [
             channel
             for channel in signal.get("channels", ())
-            if not uuids or any(ref_uuid(channel.get(link)) in uuids for link in links)
+            if not uuids or any(ref_uuid(channel.get(link)) in uuids for link in SENSOR_LINKS)
         ]
     return [own["name"] for own in channels], [own["name"] for own in sensors]
 

@@ -45,6 +45,15 @@ class Alignment(NamedTuple):
 SESSION_ITSELF = Alignment(0, None, 0)
 
 
+def alignment_of(uri: str, medium: Wire, session: Wire) -> Alignment:
+    """The session's stream wins a disagreement with the medium's `sync`."""
+    uuid, streams = ref_uuid(medium.get("stream")), session.get("streams", ())
+    own = (s for s in streams if s.get("mediaRef") == uri or s["uuid"]["value"] == uuid)
+    stated = medium.get("sync", {}) | next(own, {})
+    fields = ("offsetNanos", "driftPartsPerBillion", "syncUncertaintyNanos")
+    return Alignment(*map(stated.get, fields))
+
+
 def _residue(medium: Wire, endings: tuple[str, ...]) -> Iterable[object]:
     return (from_text(text) for key, text in features_of(medium).items() if key.endswith(endings))
 
@@ -128,14 +137,8 @@ class Clocks:
         medium = self.record(uri)
         if "kind" not in medium:
             return Timebase(uri, uri, SESSION_ITSELF, {})
-        sync = medium.get("sync", {})
-        session = medium.get("sessionRef") or sync.get("sessionRef")
-        uuid = ref_uuid(medium.get("stream"))
-        streams = self._streams(session)
-        own = (s for s in streams if s.get("mediaRef") == uri or s["uuid"]["value"] == uuid)
-        stated = sync | next(own, {})  # the session wins a disagreement
-        fields = ("offsetNanos", "driftPartsPerBillion", "syncUncertaintyNanos")
-        return Timebase(uri, session, Alignment(*map(stated.get, fields)), medium)
+        session = medium.get("sessionRef") or medium.get("sync", {}).get("sessionRef")
+        return Timebase(uri, session, alignment_of(uri, medium, self.record(session)), medium)
 
     def frame(self, scope: Wire, layer: Wire) -> Frame:
         """An anchor that names neither a medium nor a session is on its layer's."""

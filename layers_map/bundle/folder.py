@@ -1,6 +1,7 @@
 """A bundle's folder: made before the first shard, and completed after the last."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,14 @@ from layers_map.version import BUNDLE_FORMAT, LAYERS_RELEASE, VERSION
 MANIFEST = "manifest.json"
 FINDINGS = "private/findings.json"
 SOURCE = "private/source.json"
+INGEST = "private/ingest.json"
 PRIVATE_FOLDERS = ("private", "private/withheld", "private/records")
 
 
 def is_bundle(path: Path) -> bool:
     """Whether a folder holds a bundle and nothing but, so that replacing it loses nothing else."""
-    names = (
-        {entry.name for entry in path.iterdir() if entry.name[0] != "."} if path.is_dir() else {}
-    )
-    return "records" in names and set(names) <= {"records", "private", MANIFEST}
+    names = {entry.name for entry in path.glob("[!.]*")}
+    return "records" in names and names <= {"records", "private", MANIFEST}
 
 
 def start(folder: Path) -> None:
@@ -45,6 +45,23 @@ def read_json(folder: Path, name: str) -> Any:
         raise InputError(f"{folder / name}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{folder / name}: damaged: {error}") from None
+
+
+def check_format(folder: Path) -> None:
+    manifest = read_json(folder, MANIFEST)
+    version = manifest.get("format") if isinstance(manifest, dict) else None
+    if isinstance(version, int) and version > BUNDLE_FORMAT:
+        raise InputError(
+            f"{folder}: the bundle has the newer format {version}, and this layers-map reads "
+            f"up to format {BUNDLE_FORMAT}. Upgrade layers-map."
+        )
+
+
+def record_files(folder: Path) -> Iterator[tuple[Path, bool]]:
+    """Each file of records, and whether it is private."""
+    for name in ("records", "private/records"):
+        for file in sorted((folder / name).rglob("[!.]*.jsonl")):
+            yield file, name != "records"
 
 
 def _write_json(folder: Path, name: str, value: Any) -> None:

@@ -57,16 +57,19 @@ class Workers:
 
         Fewer than `worth_from` items are not worth starting processes for.
         """
-        can_fork = sys.platform == "linux" and threading.active_count() == 1
-        count = min(self.count or (core_count() if can_fork else 1), len(items))
+        count = min(self.count or (core_count() if can_fork() else 1), len(items))
         if count > 1 and len(items) >= worth_from and not _worker_state and _may_have_children():
-            results = _in_processes(work, shared, items, count, "fork" if can_fork else "spawn")
+            results = _in_processes(work, shared, items, count, "fork" if can_fork() else "spawn")
         else:
             results = (work(shared, item) for item in items)
         for done, result in enumerate(results, 1):
             if self.progress:
                 self.progress(what, done, len(items))
             yield result
+
+
+def can_fork() -> bool:
+    return sys.platform == "linux" and threading.active_count() == 1
 
 
 def _may_have_children() -> bool:

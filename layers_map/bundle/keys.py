@@ -58,6 +58,10 @@ class Keys:
     def of_collection(cls, uri: str) -> Self:
         return cls(key_of(uri), did_of(uri))
 
+    @classmethod
+    def of_record(cls, uri: str) -> Self:
+        return cls(key_of(uri).partition(".")[0], did_of(uri))
+
     @property
     def collection(self) -> str:
         return f"at://{self.did}/{COLLECTION}/{self.dataset}"

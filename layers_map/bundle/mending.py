@@ -3,10 +3,8 @@
 from layers_map.bundle.clocks import Clocks
 from layers_map.bundle.keys import nsid_of
 from layers_map.bundle.store import Store
-from layers_map.mapping.spans import samples, volumes
+from layers_map.mapping.spans import Clock, samples, volumes
 from layers_map.mapping.wire import MEDIA, Wire, compact, objects, ref_uuid
-
-COUNTED = ("startSample", "endSample", "volumeIndexStart", "volumeIndexEnd")
 
 
 def realign(store: Store, medium: str) -> None:
@@ -15,15 +13,22 @@ def realign(store: Store, medium: str) -> None:
     for uri in store.layers_of(medium):
         layer = store.get(uri)
         for span in (one.get("anchor", {}).get("signalSpan", {}) for one in layer["annotations"]):
-            if "startNanos" not in span or span["scope"] != {"mediaRef": medium}:
-                continue
-            start, end = span["startNanos"], span.get("endingNanos")
-            touched = volumes(start, end, clock) if clock.repetition_nanos else (None, None)
-            # Where the clock has gaps, it gives no sample, and the span keeps its own.
-            span |= compact(
-                **dict(zip(COUNTED, (*samples([start, end], clock), *touched), strict=True))
-            )
+            if "startNanos" in span and span.get("scope") == clock.scope:
+                _recount(span, clock)
         store.update(uri, layer)
+
+
+def _recount(span: Wire, clock: Clock) -> None:
+    """Where the clock has gaps, it gives no sample, and the span keeps its own."""
+    start, end = span["startNanos"], span.get("endingNanos")
+    counted: Wire = {}
+    if clock.rate:
+        counted["startSample"], counted["endSample"] = samples([start, end], clock)
+    if clock.has_volumes:
+        counted["volumeIndexStart"], counted["volumeIndexEnd"] = volumes(start, end, clock)
+    span |= counted
+    for name in counted.keys() - compact(**counted):
+        del span[name]
 
 
 def _names(medium: Wire) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,10 +10,10 @@ from layers_map.errors import InputError
 from layers_map.findings import Findings
 from layers_map.settings import Settings
 from layers_map.sources.annex import key_of_link
-from layers_map.sources.digests import digest_file
+from layers_map.sources.digests import ALGORITHMS, digest_file
+from layers_map.sources.staging import link_or_copy
 from layers_map.sources.tree import LocalTree, Pin
 
-HASHES = ("md5", "sha1", "sha256", "sha512")
 UNSAFE = re.compile(r"\A[A-Za-z]:|\0|(?:\A|[/\\])(?:\.{0,2}|(?i:\.git))(?:[/\\]|\Z)")
 
 
@@ -43,7 +42,7 @@ class Output:
         """Where a new file goes, with its folders made."""
         place = self._tree.on_disk(checked(path))
         if (parent := os.path.dirname(place)) not in self._made:
-            if not os.path.realpath(parent).startswith(os.path.realpath(self.folder)):
+            if not Path(os.path.realpath(parent)).is_relative_to(self._tree.local):
                 raise InputError(f"the path {path!r} leads outside the output, through a link")
             os.makedirs(parent, exist_ok=True)
             self._made.add(parent)
@@ -73,11 +72,9 @@ class Output:
                 os.symlink(os.path.realpath(origin), place)  # a relative link would dangle here
                 return
         try:
-            os.link(os.path.realpath(origin), place)
+            link_or_copy(os.path.realpath(origin), place)
         except FileExistsError:
             raise InputError(f"two records both lead to the file {target}") from None
-        except OSError:  # another file system, or one without links
-            shutil.copyfile(origin, place)
 
 
 def verify(source: LocalTree, pins: dict[str, Pin]) -> None:
@@ -89,7 +86,7 @@ def verify(source: LocalTree, pins: dict[str, Pin]) -> None:
             )
     for (path, wanted), found in zip(pins.items(), source.pins(pins), strict=True):
         digest = found.digest if found.algorithm == wanted.algorithm else wanted.digest
-        if found.algorithm != wanted.algorithm and found.present and wanted.algorithm in HASHES:
+        if found.algorithm != wanted.algorithm and found.present and wanted.algorithm in ALGORITHMS:
             digest = digest_file(source.on_disk(path), wanted.algorithm)
         sizes = {found.size, wanted.size} - {None}
         if len(sizes) > 1 or (wanted.digest and digest != wanted.digest):

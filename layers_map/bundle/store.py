@@ -20,7 +20,6 @@ from layers_map.mapping.grounding.marks import without_groundings
 from layers_map.mapping.privacy import Withheld
 from layers_map.mapping.wire import COLLECTION, LAYER, Wire
 from layers_map.schema.screen import check_value
-from layers_map.version import BUNDLE_FORMAT
 
 if TYPE_CHECKING:
     from layers_map.records.base import Record
@@ -42,9 +41,8 @@ def _updated(live: Any, fresh: Any) -> Any:
     if type(live) is not type(fresh) or not hasattr(type(live), "model_fields"):
         return fresh
     for name in type(live).model_fields:
-        if (value := _updated(getattr(live, name), getattr(fresh, name))) is not getattr(
-            live, name
-        ):
+        own = getattr(live, name)
+        if (value := _updated(own, getattr(fresh, name))) is not own:
             setattr(live, name, value)
     return live
 
@@ -66,23 +64,16 @@ class Store:
         if not (self.path / "records").is_dir():
             cause = "it has no records/ folder" if self.path.exists() else "no such folder"
             raise InputError(f"{path}: not a bundle: {cause}")
-        manifest = folder.read_json(self.path, folder.MANIFEST)
-        version = manifest.get("format") if isinstance(manifest, dict) else None
-        if isinstance(version, int) and version > BUNDLE_FORMAT:
-            raise InputError(
-                f"{path}: the bundle has the newer format {version}, and this layers-map reads "
-                f"up to format {BUNDLE_FORMAT}. Upgrade layers-map."
-            )
+        folder.check_format(self.path)
         self._index()
 
     def _index(self) -> None:
         found: dict[str, Line] = {}
-        for private, name in enumerate(("records", "private/records")):
-            for file in sorted((self.path / name).rglob("[!.]*.jsonl")):
-                for line, text in scan(file, private=bool(private)):
-                    uri = uri_in(line, text)
-                    if found.setdefault(uri, line) is not line:
-                        raise InputError(f"{line}: {uri} also stands in {found[uri]}")
+        for file, private in folder.record_files(self.path):
+            for line, text in scan(file, private=private):
+                uri = uri_in(line, text)
+                if found.setdefault(uri, line) is not line:
+                    raise InputError(f"{line}: {uri} also stands in {found[uri]}")
         later = []
         for uri, line in found.items():
             if "~" in uri and (match := PART.search(uri)):
@@ -99,9 +90,9 @@ class Store:
 
     def public(self) -> Self:
         """The same bundle as it is without `private/`."""
-        from layers_map.bundle.ownership import withdrawn_records
+        from layers_map.bundle.ownership import orphans, withdrawn_records
 
-        view = self.without(withdrawn_records(self))
+        view = self.without(withdrawn_records(self) | orphans(self))
         view.__dict__.pop("withheld", None)
         view.with_private = False
         return view
@@ -130,6 +121,10 @@ class Store:
 
     def uris(self, nsid: str) -> list[str]:
         return list(self._by_type.get(nsid, ()))
+
+    def place(self, uri: str) -> str:
+        """Where a user finds a record: its file and line, once it is saved."""
+        return str(self.lines[uri][0]) if uri in self.lines else uri
 
     def texts(self, uri: str) -> list[bytes]:
         """A record's lines as they stand on disk."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from layers_map.cli.terminal import printable
 from layers_map.errors import LayersMapError
 from layers_map.version import VERSION
 
@@ -63,12 +64,12 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except LayersMapError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(printable(error)) from None
         except BrokenPipeError:
             raise
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{place}{error.strerror or error}") from None
+            raise click.ClickException(printable(f"{place}{error.strerror or error}")) from None
         except MemoryError:
             raise click.ClickException("out of memory") from None
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from layers_map.cli import options
+
 
 @click.group()
 def schema() -> None:
@@ -11,16 +13,9 @@ def schema() -> None:
 
 
 @schema.command()
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Where to write lexicons/ and schemas/.",
-)
-@click.option("--overwrite", is_flag=True, help="Replace files that differ.")
-@click.option("--json", "as_json", is_flag=True, help="Print the written paths as JSON.")
+@options.output("DIR", "Where to write lexicons/ and schemas/.")
+@options.overwrite
+@options.as_json
 def emit(output: Path, overwrite: bool, as_json: bool) -> None:
     """Write the lexicons, and a JSON Schema for each record type."""
     import json
@@ -35,8 +30,8 @@ def emit(output: Path, overwrite: bool, as_json: bool) -> None:
 
 
 @schema.command()
-@click.argument("lexicon_dir", type=click.Path(path_type=Path))
-@click.option("--json", "as_json", is_flag=True, help="Print the differences as JSON.")
+@click.argument("lexicon_dir", type=options.PATH)
+@options.as_json
 def diff(lexicon_dir: Path, as_json: bool) -> None:
     """Say how the models ("here") differ from the lexicons in LEXICON_DIR ("there").
 

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any
 
+import msgspec
 import orjson
 
+from layers_map.errors import InputError
 from layers_map.mapping.wire import Wire, clip
 
 MAX_VALUE_BYTES = 4096
@@ -44,6 +46,14 @@ def from_text(text: str) -> Any:
         except (ValueError, RecursionError):
             pass
     return text
+
+
+def shaped(value: Any, shape: Any, what: str) -> Any:
+    """A value that an import wrote as `shape`, and that anybody may have edited since."""
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{what} is damaged: {error}") from None
 
 
 def entries(key: str, value: str) -> list[Wire]:

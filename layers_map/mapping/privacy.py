@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from layers_map.mapping.features import shaped
 from layers_map.mapping.rows import Column, Columns
 from layers_map.mapping.subjects import reveals_old_age
 from layers_map.settings import Settings
@@ -88,6 +89,9 @@ class Withheld(NamedTuple):
     @property
     def name(self) -> str:
         return ".".join(step for step in self.at if isinstance(step, str))
+
+    def shaped(self, shape: Any) -> Any:
+        return shaped(self.value, shape, f"private/withheld: {self.name or 'all'} of {self.path}")
 
 
 Hidden = tuple[tuple[str | int, ...], str, Any]  # the last three fields of a Withheld
@@ -312,8 +316,8 @@ def restore_columns(
     for item in withheld:
         if item.reason != FORM and len(item.at) == 1:
             cells = restored.get(str(item.at[0]), [None] * len(row_ids))
-            rows = zip(cells, row_ids, strict=True)
+            rows, kept = zip(cells, row_ids, strict=True), item.shaped(dict[str, str])
             restored[str(item.at[0])] = [
-                item.value.get(i, c) if c in (None, "n/a") else c for c, i in rows
+                kept.get(i, c) if c in (None, "n/a") else c for c, i in rows
             ]
     return restored

@@ -40,6 +40,10 @@ class Clock:
     repetition_nanos: int | None = None
     volume_starts: Sequence[int] = ()  # nanoseconds, where volumes are not evenly spaced
 
+    @property
+    def has_volumes(self) -> bool:
+        return bool(self.repetition_nanos or self.volume_starts)
+
 
 class Spans(NamedTuple):
     members: list[str]  # each row's JSON members after its scope; empty without an onset
@@ -166,7 +170,7 @@ def spans(columns: Columns, timing: Timing, clock: Clock) -> Spans:
             residue[timing.sample] = _other_samples(columns[timing.sample], first)
         after = first if exact_ends == onsets else samples(exact_ends, clock)
         fields |= {"startSample": first, "endSample": after}
-    if clock.repetition_nanos or clock.volume_starts:
+    if clock.has_volumes:
         pairs = zip(starts, ends, strict=True)
         touched = [(None, None) if a is None else volumes(a, b, clock) for a, b in pairs]
         fields["volumeIndexStart"] = [pair[0] for pair in touched]

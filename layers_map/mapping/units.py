@@ -7,6 +7,9 @@ from typing import Any
 
 EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)  # for products and sums only
 NUMBER = re.compile(r"[-+]?(?:\d{1,40}(?:\.\d{0,80})?|\.\d{1,80})(?:[eE][-+]?\d{1,3})?", re.ASCII)
+TYPESET = str.maketrans(
+    "−－．０１２３４５６７８９", "--.0123456789"
+)  # a true minus; full-width forms
 NANOS = 10**9
 
 # Each quantity's units, as powers of ten of the first.
@@ -67,7 +70,8 @@ def decimal(value: Any) -> Decimal | None:
         return value if value.is_finite() else None
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
-    text = str(value).strip().replace("−", "-")
+    text = str(value).strip()
+    text = text if text.isascii() else text.translate(TYPESET)
     return Decimal(text) if NUMBER.fullmatch(text) else None
 
 

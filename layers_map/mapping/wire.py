@@ -19,6 +19,7 @@ LAYER = "pub.layers.annotation.annotationLayer"
 ANNOTATION = "pub.layers.annotation.defs#annotation"
 CHANNEL = "pub.layers.media.defs#signalChannel"
 SENSOR = "pub.layers.media.defs#sensorSpec"
+SENSOR_LINKS = ("sensor", "sourceSensor", "detectorSensor")  # a channel's references to sensors
 EMPTY: tuple[Any, ...] = (None, [], {})
 
 

@@ -5,15 +5,16 @@ declines goes to the models, which decide and word the problems.
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from msgspec import MsgspecError
 
 from layers_map.errors import did_you_mean
 from layers_map.records.formats import is_valid
-from layers_map.schema.lexicon import record_types
+from layers_map.schema.lexicon import Schema, definition, record_types
 from layers_map.schema.structs import decoder
 
 Problems = list[tuple[str, str]]
@@ -43,6 +44,11 @@ _WORDING = {
 }
 
 
+class Decoded(NamedTuple):
+    line: Any
+    is_ordinary: bool  # otherwise it may have unknown fields
+
+
 def check_line(line: bytes) -> Problems:
     """The problems of a line `{"uri": ..., "value": ...}`, as (place in the record, message)."""
     return [] if _screen(line) else _judge_line(line)
@@ -57,23 +63,37 @@ def check_value(value: dict[str, Any]) -> Problems:
     return [] if _screen(line) else _judge_value(value)
 
 
-def decode_line(line: bytes) -> Any | None:
+def unknown_fields(node: Any, schema: Schema) -> Iterator[tuple[str, Schema]]:
+    """The names in a valid value that its lexicon lacks, each with the fields of its object."""
+    schema = definition(schema["ref"]) if schema["type"] == "ref" else schema
+    if schema["type"] == "array":
+        for item in node:
+            yield from unknown_fields(item, schema["items"])
+    elif known := schema.get("properties"):
+        for name, value in node.items():
+            if name in known:
+                yield from unknown_fields(value, known[name])
+            elif name != "$type":
+                yield name, known
+
+
+def decode_line(line: bytes) -> Decoded | None:
     """A valid line as structs, or None exactly when `check_line` finds a problem.
 
-    The result has `uri` and `value`. Attributes have their wire names, and are None when absent;
+    The line has `uri` and `value`. Attributes have their wire names, and are None when absent;
     `$type` is `value.nsid`. Blobs and union members are dicts. Unknown fields are left out.
     """
     if passed := _screen(line):
         decoded, is_exact = passed
         if is_exact:
-            return decoded
+            return Decoded(decoded, True)
         with suppress(MsgspecError):  # a repeated key can stand before the value that counts
-            return decoder(decoded.value.nsid, checked=False).decode(line)
+            return Decoded(decoder(decoded.value.nsid, checked=False).decode(line), True)
     elif _judge_line(line):
         return None
     entry = orjson.loads(line)  # dumped again, it has lost any repeated keys
     plain = orjson.dumps({"uri": entry["uri"], "value": entry["value"]})
-    return decoder(entry["value"]["$type"], checked=False).decode(plain)
+    return Decoded(decoder(entry["value"]["$type"], checked=False).decode(plain), False)
 
 
 def _screen(line: bytes) -> tuple[Any, bool] | None:

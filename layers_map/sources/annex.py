@@ -31,14 +31,18 @@ class Key(NamedTuple):
     digest: str | None
 
 
+def _size(digits: str | bytes) -> int | None:
+    """No file is larger than a record's integers."""
+    return size if (size := int(digits)) <= MAX_INTEGER else None
+
+
 def parse_key(text: str) -> Key | None:
     """Read a git-annex key, or give None when the text is not one."""
     match = _KEY.fullmatch(text)
     if match is None:
         return None
     backend, fields, name = match.groups()
-    size = next((int(field[1:]) for field in fields.split("-") if field[:1] == "s"), None)
-    size = size if size is None or size <= MAX_INTEGER else None
+    size = next((_size(field[1:]) for field in fields.split("-") if field[:1] == "s"), None)
     family = backend.removesuffix("E")
     digest = _HEX.match(name)
     if digest and len(digest[1]) == _HEX_LENGTHS.get(family):
@@ -61,5 +65,5 @@ def key_of_pointer(content: bytes) -> Key | None:
         if all(b"/annex/" in line for line in content[match.end() :].split()):
             return key_of_link(match[0].decode("utf-8", "replace"))
     elif match := _LFS_POINTER.fullmatch(content):
-        return Key(int(match[2]), "sha256", match[1].decode())
+        return Key(_size(match[2]), "sha256", match[1].decode())
     return None

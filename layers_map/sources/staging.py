@@ -4,23 +4,19 @@ The hidden siblings of a target NAME are `.NAME.layers-map.lock`, `.NAME.layers-
 in progress, or rubbish) and `.NAME.layers-map.old` (the whole old output, between two renames).
 """
 
-import errno
 import os
 import stat
-import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from layers_map.errors import OutputError
+from layers_map.sources.locks import locked
 
 _MAX_NAME_BYTES = 100  # leaves room for our suffixes on any file system
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2  # macOS gives RENAME_SWAP the same value
-
-# The system's locks do not keep a process's own threads apart.
-_claims: dict[tuple[int, Path], object] = {}
 
 
 @contextmanager
@@ -30,11 +26,13 @@ def staged(
     overwrite: bool,
     protect: Iterable[Path] = (),
     replaceable: Callable[[Path], bool] | None = None,
+    keep: tuple[str, ...] = (".",),
 ) -> Iterator[Path]:
     """Yield an empty folder that becomes `target` when the block ends without an error.
 
     A target with content needs `overwrite`, and the consent of `replaceable` when that is given.
-    It may not overlap a path in `protect`.
+    It may not overlap a path in `protect`. Its entries whose names start with one of `keep` are
+    its owner's, such as `.git`, and outlast it.
     """
     with _workspace(target, protect) as (place, draft):
         _check_folder(target, place, overwrite, replaceable)
@@ -46,7 +44,9 @@ def staged(
             if os.name == "nt" and place.exists():
                 place.rmdir()
             draft.rename(place)
-        elif not _exchange(draft, place):
+            return
+        _carry_over(place, draft, keep)
+        if not _exchange(draft, place):
             place.rename(_sibling(place, "old"))
             draft.rename(place)
 
@@ -70,7 +70,7 @@ def _workspace(target: Path, protect: Iterable[Path]) -> Iterator[tuple[Path, Pa
         place = Path(os.path.realpath(target))
         _check_place(target, place, protect)
         place.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(target, _sibling(place, "lock")):
+        with locked(target, _sibling(place, "lock")):
             _tidy(place)
             try:
                 draft = _scratch(place)
@@ -147,6 +147,34 @@ def _inherit_mode(place: Path, draft: Path) -> None:
         draft.chmod(stat.S_IMODE(place.stat().st_mode))
 
 
+def _carry_over(place: Path, draft: Path, keep: tuple[str, ...]) -> None:
+    """Linked, not moved: the old output stays whole until the new one is in its place."""
+    import shutil
+
+    for old in place.iterdir():
+        new = draft / old.name
+        if not old.name.startswith(keep) or os.path.lexists(new):
+            continue
+        if old.is_symlink():
+            new.symlink_to(old.readlink())
+        elif old.is_dir():
+            shutil.copytree(old, new, symlinks=True, copy_function=link_or_copy)
+        else:
+            link_or_copy(old, new)
+
+
+def link_or_copy(origin: str | Path, place: str | Path) -> None:
+    """A hard link, or a copy on a file system that cannot have one."""
+    import shutil
+
+    try:
+        os.link(origin, place)
+    except FileExistsError:
+        raise
+    except OSError:
+        shutil.copyfile(origin, place)
+
+
 def _sibling(place: Path, role: str) -> Path:
     name, raw = place.name, os.fsencode(place.name)
     if len(raw) > _MAX_NAME_BYTES:
@@ -197,60 +225,3 @@ def _exchange(first: Path, second: Path) -> bool:
     if hasattr(libc, "renameat2"):
         return not libc.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _RENAME_EXCHANGE)
     return hasattr(libc, "renamex_np") and not libc.renamex_np(one, other, _RENAME_EXCHANGE)
-
-
-@contextmanager
-def _locked(target: Path, lock: Path) -> Iterator[None]:
-    busy = OutputError(f"{target}: another run is writing this output. Wait for it to end")
-    claim, token = (os.getpid(), lock), object()
-    if _claims.setdefault(claim, token) is not token:
-        raise busy
-    try:
-        descriptor = _acquire(lock)
-        if descriptor is None:
-            raise busy
-        try:
-            yield
-        finally:
-            _release(lock, descriptor)
-    finally:
-        del _claims[claim]
-
-
-def _acquire(lock: Path) -> int | None:
-    while True:
-        descriptor = os.open(lock, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o666)
-        if not _try_lock(descriptor):
-            os.close(descriptor)
-            return None
-        # The last holder may have deleted the file between our opening and locking it.
-        with suppress(FileNotFoundError):
-            if os.path.samestat(os.fstat(descriptor), lock.stat()):
-                return descriptor
-        os.close(descriptor)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            # Unlike flock, this is not inherited by forked workers that outlive a killed run.
-            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        # Any other error means a file system without locks, as on some clusters.
-        return error.errno not in (errno.EACCES, errno.EAGAIN)
-    return True
-
-
-def _release(lock: Path, descriptor: int) -> None:
-    if os.name == "nt":  # Windows cannot delete an open file
-        os.close(descriptor)
-    with suppress(OSError):
-        lock.unlink()
-    if os.name != "nt":
-        os.close(descriptor)

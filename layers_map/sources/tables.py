@@ -2,13 +2,15 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from io import StringIO
 from itertools import chain, islice, zip_longest
 
 from layers_map.errors import InputError
 from layers_map.mapping.rows import Column
+from layers_map.mapping.units import decimal, unit_named
+from layers_map.sources.numbers import mend_numbers
 from layers_map.text import decode
 
 DELIMITERS = ("\t", ";", ",", "|", " ")
@@ -19,9 +21,8 @@ MAX_LINE = 16_000_000
 ROWS_AT_ONCE = 50_000
 BLOCK = 1 << 20
 UNKNOWN: dict[str, None] = {"": None, "n/a": None}
-DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?")
-COMMA_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
-POINT_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
+SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average):?")
+FENCE = "```"
 NEEDS_QUOTES = re.compile(r'^"|[\t\n\r]')
 
 
@@ -39,6 +40,7 @@ class Table:
     columns: dict[str, list[str | None]] = field(default_factory=dict)  # None: empty or n/a
     header: list[str] = field(default_factory=list)  # each column's name, as it was written
     title: list[str] = field(default_factory=list)  # the lines above the header
+    footer: list[str | None] = field(default_factory=list)  # a last row of totals
     literal: bool = False  # its quotation marks are text: they do not pair up as CSV's do
     notes: list[str] = field(default_factory=list)  # how it departs from plain TSV
 
@@ -144,6 +146,8 @@ def parse_table(raw: bytes, shape: Shape) -> Table:
     if not text.strip(" \t\n"):
         return Table()
     title, start, delimiter = _find_header(text, shape)
+    if title and title[-1].startswith(FENCE):  # it was copied from Markdown
+        text = text.rstrip().removesuffix(FENCE)
     literal = False
     try:
         try:
@@ -158,7 +162,8 @@ def parse_table(raw: bytes, shape: Shape) -> Table:
     keys = column_keys(header, shape)
     if shape.key not in keys:
         raise InputError(f"its header has quotation marks that hide the column {shape.key}")
-    table = Table(dict(zip(keys, columns, strict=True)), header, title, literal)
+    table = Table(dict(zip(keys, columns, strict=True)), header, title, literal=literal)
+    _set_aside_other_rows(table, shape)
     if delimiter != "\t":
         table.notes.append(f"it is separated by {delimiter!r}")
     if title:
@@ -166,47 +171,33 @@ def parse_table(raw: bytes, shape: Shape) -> Table:
     if len(set(header)) < len(header) or "" in header:
         table.notes.append("a column is repeated or has no name")
     if "," in text:
-        _mend_numbers(table, shape.numeric, delimiter)
+        table.notes += mend_numbers(table.columns, shape.numeric, delimiter)
     return table
 
 
-def _mend_numbers(table: Table, numeric: Collection[str], delimiter: str) -> None:
-    """Rewrite decimal commas and digit groups, where the table leaves no doubt which they are."""
+def _is_unit(text: str | None) -> bool:
+    if not text or text[0].isdigit() or text in ("M", "S"):
+        return False
+    return any(unit_named(text.strip("()[]"), like) for like in ("s", "Hz", "m", "m^2", "Ohm"))
 
-    def with_commas(key: str) -> set[str]:
-        return {text for text in table.columns[key] if text and "," in text}
 
-    found = {key: with_commas(key) for key in table.columns if key in numeric}
-    texts = [text for column in found.values() for text in column]
-    decimal = [text for text in texts if DECIMAL_COMMA.fullmatch(text)]
-    if delimiter == ";" or not all(map(COMMA_GROUPS.fullmatch, decimal)):
-        for key, cells in table.columns.items():
-            commas = with_commas(key)
-            pointed = (t for t in set(cells) if t and "." in t)
-            if commas and all(map(DECIMAL_COMMA.fullmatch, commas)):
-                if all(map(POINT_GROUPS.fullmatch, pointed)):
-                    cells[:] = [_from_comma(text) for text in cells]
-                    table.notes.append(f"{key} has decimal commas")
-                elif key in numeric:
-                    raise InputError(f"{key} has both decimal points and decimal commas")
+def _set_aside_other_rows(table: Table, shape: Shape) -> None:
+    """A spreadsheet may have units below its header, and totals below its data."""
+    key, names = shape.key, table.columns[shape.key]
+    if len(names) < 2:
         return
-    for key, commas in found.items():
-        if not commas or not all(map(COMMA_GROUPS.fullmatch, commas)):
-            continue
-        cells = table.columns[key]
-        if not any(text and "." in text for other in found for text in table.columns[other]):
-            row, text = next((n, t) for n, t in enumerate(cells, 1) if t in commas)
+    if not (names[0] or "").strip("-") or _is_unit(names[0]):
+        measures = (cells[0] for own, cells in table.columns.items() if own in shape.numeric)
+        if unit := next(filter(_is_unit, measures), None):
             raise InputError(
-                f"{key} is {text} in row {row}, where the comma may mark decimals or thousands. "
-                "Save the numbers with decimal points and without grouping."
+                f"its first row holds units, such as {unit}. Delete the row, and state them as "
+                "Units in the table's JSON file."
             )
-        cells[:] = [text.replace(",", "") if text and text in commas else text for text in cells]
-        table.notes.append(f"{key} has grouped digits")
-
-
-def _from_comma(text: str | None) -> str | None:
-    is_number = text and (DECIMAL_COMMA.fullmatch(text) or POINT_GROUPS.fullmatch(text))
-    return text.replace(".", "").replace(",", ".") if text and is_number else text
+    if SUMMARY.fullmatch(names[-1] or ""):
+        sums = [cells[-1] for own, cells in table.columns.items() if own != key and cells[-1]]
+        if sums and all(decimal(text.replace(",", ".")) is not None for text in sums):
+            table.footer = [cells.pop() for cells in table.columns.values()]
+            table.notes.append("its last row sums up the others")
 
 
 def tsv_bytes(header: Sequence[str], columns: Iterable[Column], *, literal: bool = False) -> bytes:

@@ -54,6 +54,8 @@ VARIANTS = {
     "empty rows": lambda text: "\n" + text.replace("\n", "\n\t\n\n"),
     "empty cells": lambda text: text.replace("n/a", ""),
     "title": lambda text: "The name of this study, by onset\n\n" + text,
+    "markdown fence": lambda text: f"```tsv\n{text}```\n",
+    "total row": lambda text: text + "Total\t12.5\n",
     "separator line": lambda text: "sep=;\n" + text.replace("\t", ";"),
     "upper case": with_header(lambda line: line.upper().replace("\tRT", "\trt")),
     "words": with_header(lambda line: line.replace("_", " ").title().replace("Rt", "rt")),
@@ -102,6 +104,16 @@ def test_litter_repeated_keys_and_windows_separators(tmp_path):
     assert "repeated-key" in saved.findings
 
 
+def test_a_total_row_is_no_channel_and_comes_back(tmp_path):
+    table = tsv("name|type|low_cutoff", "Cz|EEG|０.１", "Mean|MISC|0.2", "Total|n/a|0.3")
+    saved, _ = run(tmp_path, {f"{EEG}_channels.tsv": table})
+    channels = [(one["name"], one["lowCutoffMilliHz"]) for one in saved.signal["channels"]]
+    assert channels == [("Cz", 100), ("Mean", 200)]
+    layers_map.Bundle.open(saved.path).export("bids", tmp_path / "export")
+    written = (tmp_path / f"export/{EEG}_channels.tsv").read_text()
+    assert written == table.replace("０.１", "0.1")
+
+
 def test_a_stray_quotation_mark_does_not_swallow_rows(tmp_path):
     saved, _ = run(
         tmp_path, {f"{EEG}_events.tsv": tsv("onset|duration|trial_type", '1|0|"Hello', "2|0|b")}
@@ -124,6 +136,8 @@ def test_a_stray_quotation_mark_does_not_swallow_rows(tmp_path):
         ("events.tsv", tsv("onset|x", "1|" + "x" * 200_000), "field limit"),
         ("events.tsv", "onset" + "\tx" * 19_000 + "\n1" * 9000, "short rows"),
         ("events.tsv", "onset\tduration\n1\t5.5\t1\n2\t6\t1\n", "row names"),
+        ("events.tsv", tsv("onset|duration", "(ms)|(ms)", "1500|0"), "units, such as (ms)"),
+        ("channels.tsv", tsv("name|low_cutoff", "|Hz", "Cz|1"), "units, such as Hz"),
         ("eeg.json", "[" * 10**6, f"more than {MAX_NESTING} levels"),
         ("eeg.json", "", "invalid JSON at line 1"),
     ],
@@ -154,6 +168,10 @@ def test_the_settings_file(tmp_path, variant):
         ("[consnet]", "Did you mean 'consent'"),
         ('[consent]\nstatus = "withdrawen"', "consent.status.*'withdrawn'"),
         ('[dataset]\ntime_zone = "Europe/Berln"', "Did you mean 'Europe/Berlin'"),
+        (
+            '[participants.01]\nrename = "a"\n[participants.sub-01.consent]\nstatus = "withdrawn"',
+            "'01' and 'sub-01' are one participant",
+        ),
         ("[consent]\nstatus = granted", "not valid TOML.*line 2"),
     ],
 )

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from edfio import Edf, EdfSignal
 
-from tests.datasets import EEG, SIDECAR, features, imported, tsv
+import layers_map
+from tests.datasets import EEG, SIDECAR, changes, features, imported, tsv
 
 SHA = "ab" * 32
 MD5 = "cd" * 16
@@ -417,3 +418,40 @@ def test_odd_names_cost_no_other_file(tmp_path):
     assert "not valid UTF-8" in saved.findings["unreadable-file"]
     assert "log.json" in saved.findings["unreadable-extra"]
     assert saved.signal
+
+
+def test_a_frame_inherits_its_keys_and_only_an_edit_moves_down(tmp_path):
+    own = "sub-01/eeg/sub-01_coordsystem.json"
+    files = {
+        "coordsystem.json": {"EEGCoordinateSystem": "CapTrak", "EEGCoordinateUnits": "cm"},
+        own: {"EEGCoordinateSystemDescription": "Digitised"},
+        "sub-01/eeg/sub-01_electrodes.tsv": tsv("name|x|y|z", "Cz|0|0|9"),
+    }
+    signal = imported(tmp_path, files).signal
+    assert (signal["coordinateSystem"]["system"], signal["sensors"][0]["zNanometres"]) == (
+        "captrak",
+        90_000_000,
+    )
+    bundle = layers_map.Bundle.open(tmp_path / "bundle")
+    bundle.media[0].signal.coordinate_system.system = "ctf-head"
+    bundle.export("bids", tmp_path / "edited")
+    assert changes(tmp_path / "source", tmp_path / "edited") == {
+        (own, "EEGCoordinateSystem"): "CTF"
+    }
+
+
+@pytest.mark.parametrize(("lengths", "seconds"), [((100.5, 50), 150.5), ((150, 150), 150)])
+def test_a_split_recording_with_a_sidecar_for_each_part(tmp_path, lengths, seconds):
+    files = {}
+    for part, length in enumerate(lengths, 1):
+        stem = f"sub-01/meg/sub-01_task-a_split-0{part}_meg"
+        files |= {f"{stem}.fif": b"", f"{stem}.json": SIDECAR | {"RecordingDuration": length}}
+    assert imported(tmp_path, files).medium("_meg.")["durationNanos"] == seconds * 10**9
+
+
+def test_physio_columns_may_repeat_a_name(tmp_path):
+    sidecar = {"SamplingFrequency": 50, "StartTime": 0, "Columns": ["ecg", "ecg", "trigger"]}
+    saved = imported(tmp_path, {f"{EEG}_physio.tsv.gz": b"", f"{EEG}_physio.json": sidecar})
+    channels = saved.medium("_physio.")["signal"]["channels"]
+    assert [channel["type"] for channel in channels] == ["ECG", "ECG", "TRIG"]
+    assert len({channel["uuid"]["value"] for channel in channels}) == 3

@@ -71,6 +71,18 @@ def test_saving_changes_only_the_edited_line_and_keeps_newer_fields(tmp_path):
     assert after.participant()["fromTheFuture"] == [1]
 
 
+def test_a_misspelt_field_is_a_warning_and_a_newer_one_is_not(tmp_path):
+    file = saved(tmp_path).path / "records/sub-01.jsonl"
+    text = file.read_text().replace('"participantId"', '"agemonths":3,"orcid":"x","participantId"')
+    file.write_text(text.replace('"name":"Pz"', '"name":"Pz","Status":"bad"'))
+    assert [
+        (f.code, f.message.partition(": ")[2]) for f in layers_map.validate(file.parents[1])
+    ] == [
+        ("misspelt-field", "'Status'. Did you mean 'status'?"),
+        ("misspelt-field", "'agemonths'. Did you mean 'ageMonths'?"),
+    ]
+
+
 def test_split_records_are_one_when_open_and_split_again_when_saved(tmp_path):
     table = tsv("name|type|units|reference", *(f"E{n}|EEG|uV|E{299 - n}" for n in range(300)))
     small = {"records": {"max_bytes": 20_000}}
@@ -109,7 +121,7 @@ def test_records_alone_are_a_bundle(tmp_path):
         (lambda text: text.replace(":500000", ":0.5"), r"line \d: signal.samplingFrequencyMilliHz"),
         (
             lambda text: text.replace('\\"columns\\":[', '\\"columns\\":7,\\"x\\":['),
-            "feature is damaged",
+            r"sub-01.jsonl, line \d: the feature source.channels is damaged.*columns",
         ),
     ],
 )
@@ -125,6 +137,34 @@ def test_a_newer_format_says_so(tmp_path):
     (saved(tmp_path).path / "manifest.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(layers_map.InputError, match="newer format 2"):
         layers_map.Bundle.open(tmp_path / "bundle")
+    (finding,) = layers_map.validate(tmp_path / "bundle")
+    assert (finding.severity, "newer format 2" in finding.message) == ("error", True)
+
+
+def test_saving_and_importing_again_keep_the_owners_hidden_files(tmp_path):
+    own = {".git/objects/ab": "history", ".gitignore": "private/", ".notes": "mine"}
+    bundle = layers_map.Bundle.open(make(saved(tmp_path).path, own, {}))
+    bundle.participants[0].sex = "male"
+    bundle.save()
+    assert Saved(tmp_path / "bundle").participant()["sex"] == "male"
+    layers_map.import_dataset(tmp_path / "source", tmp_path / "bundle", overwrite=True)
+    assert {name: (tmp_path / "bundle" / name).read_text() for name in own} == own
+
+
+def test_a_new_export_keeps_version_control_and_no_other_hidden_file(tmp_path):
+    bundle = layers_map.Bundle.open(saved(tmp_path).path)
+    bundle.export("bids", tmp_path / "export")
+    make(tmp_path / "export", {".git/HEAD": "main", ".names.txt": "Zebulon"}, {})
+    bundle.export("bids", tmp_path / "export", public=True, overwrite=True)
+    assert [path.name for path in (tmp_path / "export").glob(".*")] == [".git"]
+    assert (tmp_path / "export/.git/HEAD").read_text() == "main"
+
+
+def test_overwrite_spares_a_folder_that_merely_has_a_dataset_in_it(tmp_path):
+    home = make(tmp_path / "home", {"study/a.nwb": "x", "thesis/draft.docx": "y"}, {})
+    with pytest.raises(layers_map.OutputError, match="holds other files"):
+        layers_map.Bundle.open(saved(tmp_path).path).export("bids", home, overwrite=True)
+    assert (home / "thesis/draft.docx").read_text() == "y"
 
 
 def test_a_format_1_bundle_opens_whole(tmp_path):

@@ -58,7 +58,7 @@ def test_a_valid_line_leaves_pydantic_unloaded():
 @pytest.mark.parametrize("more", [{}, {"newer": 1}])
 @pytest.mark.parametrize("escaped", [False, True])
 def test_decoded_text_is_the_real_text(more, escaped):
-    decoded = decode_line(line(MEDIA | {"title": "脑 µV"} | more, escaped=escaped))
+    decoded = decode_line(line(MEDIA | {"title": "脑 µV"} | more, escaped=escaped)).line
     assert (decoded.uri, decoded.value.nsid) == (made_up.URI, MEDIA["$type"])
     assert (decoded.value.title, decoded.value.durationNanos) == ("脑 µV", None)
 

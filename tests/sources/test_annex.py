@@ -20,6 +20,8 @@ KEY = f"SHA256E-s31390--{HEX[:64]}.nii.gz"
         (f"SHA256E-s7--{HEX[:63]}.edf", (7, None, None)),
         ("WORM-s12-m1700000000--a--b.edf", (12, None, None)),
         ("URL--http&c%%example.org%a", (None, None, None)),
+        (f"SHA1-s{2**53 - 1}--{HEX[:40]}", (2**53 - 1, "sha1", HEX[:40])),
+        (f"SHA1-s{2**53}--{HEX[:40]}", (None, "sha1", HEX[:40])),
         ("sub-01_T1w.nii", None),
     ],
 )
@@ -48,6 +50,11 @@ def test_pointer_files(content):
 @pytest.mark.parametrize("content", ["", "onset\n", f"/annex/objects/{KEY}\nappended\n"])
 def test_real_content_is_no_pointer(content):
     assert key_of_pointer(content.encode()) is None
+
+
+def test_a_pointer_to_more_than_a_record_can_count_has_no_size():
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{HEX[:64]}\nsize {2**53}\n"
+    assert key_of_pointer(pointer.encode()) == (None, "sha256", HEX[:64])
 
 
 @given(st.integers(0, len(KEY)), st.binary(max_size=8))

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Container, Iterable
 from pathlib import Path
 
-from layers_map.bundle import folder
 from layers_map.bundle.job import Workers
 from layers_map.bundle.store import Store
 from layers_map.bundle.validation import codes, entries
 from layers_map.bundle.validation.entries import Entry
-from layers_map.bundle.validation.facts import Facts, Rules, examine
-from layers_map.bundle.validation.relations import Relations, clocks_of
+from layers_map.bundle.validation.facts import Facts, Yardstick, examine
+from layers_map.bundle.validation.relations import Relations, timelines_of
 from layers_map.errors import InputError
 from layers_map.findings import Findings
 from layers_map.settings import Settings
@@ -42,7 +41,7 @@ def validate_paths(
             findings.add(codes.UNREADABLE, str(path), "no such file or folder")
             continue
         if is_bundle := (path / "records").is_dir():
-            found = _of_bundle(path, findings)
+            found = list(entries.of_bundle(path, findings))
         else:
             found = [entry for file in _files(path) for entry in entries.of_file(file, findings)]
         if not found and not any(str(path) in finding.places for finding in findings):
@@ -53,14 +52,6 @@ def validate_paths(
             loose += found
     counts.update(_check(loose, findings, max_bytes, workers, is_bundle=False))
     return findings
-
-
-def _of_bundle(path: Path, findings: Findings) -> list[Entry]:
-    try:
-        folder.read_json(path, folder.MANIFEST)
-    except InputError as error:
-        findings.add(codes.UNREADABLE, str(path / folder.MANIFEST), str(error))
-    return list(entries.of_bundle(path, findings))
 
 
 def _files(path: Path) -> list[Path]:
@@ -97,8 +88,8 @@ def _check(
     # Layers come last: their anchors are checked against the other records' clocks.
     for is_layer, what in ((False, "records"), (True, "layers")):
         batches = _batches(entry for entry in found if entry.is_layer == is_layer)
-        rules = Rules(max_bytes, clocks_of(records))
-        for facts, own in workers.map(examine, rules, batches, what, worth_from=8):
+        yardstick = Yardstick(max_bytes, timelines_of(records))
+        for facts, own in workers.map(examine, yardstick, batches, what, worth_from=8):
             records += facts
             findings.update(own)
     Relations(records, findings, is_bundle=is_bundle, unsaved=unsaved).check()

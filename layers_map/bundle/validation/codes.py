@@ -14,6 +14,12 @@ OTHER_TYPE = Code(
     "A Layers record is of a type that layers-map has no model of, so it is not checked",
     "Check it with a general lexicon validator.",
 )
+MISSPELT_FIELD = Code(
+    "misspelt-field",
+    "warning",
+    "A field that Layers does not define is named much like one that it does",
+    "Mend the name. As it is, the field is kept and has no effect.",
+)
 WRONG_URI = Code(
     "wrong-uri",
     "error",

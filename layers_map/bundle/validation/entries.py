@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from layers_map.bundle import parts
+from layers_map.bundle import folder, parts
 from layers_map.bundle.lines import LEADING_URI, MAX_LINE_BYTES, Line, scan
 from layers_map.bundle.shard import record_line
 from layers_map.bundle.store import Store
@@ -48,12 +48,15 @@ def _in_memory(place: str, text: bytes) -> Entry:
 
 
 def of_bundle(path: Path, findings: Findings) -> Iterator[Entry]:
-    for private, name in enumerate(("records", "private/records")):
-        for file in sorted((path / name).rglob("[!.]*.jsonl")):
-            try:
-                yield from (_on_disk(*found) for found in scan(file, private=bool(private)))
-            except InputError as error:
-                findings.add(codes.UNREADABLE, str(file), str(error))
+    try:
+        folder.check_format(path)
+    except InputError as error:
+        findings.add(codes.UNREADABLE, str(path / folder.MANIFEST), str(error))
+    for file, private in folder.record_files(path):
+        try:
+            yield from (_on_disk(*found) for found in scan(file, private=private))
+        except InputError as error:
+            findings.add(codes.UNREADABLE, str(file), str(error))
 
 
 def of_store(store: Store, max_bytes: int) -> Iterator[Entry]:

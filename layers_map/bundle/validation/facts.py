@@ -16,14 +16,14 @@ from layers_map.bundle.lines import LEADING_URI
 from layers_map.bundle.parts import PART_COUNT
 from layers_map.bundle.validation import codes, timelines
 from layers_map.bundle.validation.entries import NAMELESS, Entry
-from layers_map.bundle.validation.timelines import Clocks, SpanProblems, Timeline
+from layers_map.bundle.validation.timelines import SpanProblems, Timeline, Timelines
 from layers_map.errors import did_you_mean
 from layers_map.findings import Findings
 from layers_map.mapping import wire
 from layers_map.mapping.subjects import AGE_CAP_MONTHS
 from layers_map.mapping.wire import Wire
 from layers_map.schema.lexicon import definition, record_types
-from layers_map.schema.screen import check_line, decode_line
+from layers_map.schema.screen import check_line, decode_line, unknown_fields
 
 ENDS = {
     "span": (("byteStart", "byteEnd"), ("charStart", "charEnd")),
@@ -57,9 +57,11 @@ class Facts:
     sync: tuple[str, int, int] | None = None  # session, offset, drift
 
 
-class Rules(NamedTuple):
+class Yardstick(NamedTuple):
+    """What a record is measured against, beyond its lexicon."""
+
     max_bytes: int
-    clocks: Clocks
+    clocks: Timelines
 
 
 @cache
@@ -116,27 +118,29 @@ class _Walk:
                         self.references.add((name, item, None))
 
 
-def examine(rules: Rules, batch: Sequence[Entry]) -> tuple[list[Facts], Findings]:
+def examine(yardstick: Yardstick, batch: Sequence[Entry]) -> tuple[list[Facts], Findings]:
     findings = Findings()
-    return [_examine(entry, rules, findings) for entry in batch], findings
+    return [_examine(entry, yardstick, findings) for entry in batch], findings
 
 
-def _examine(entry: Entry, rules: Rules, findings: Findings) -> Facts:
+def _examine(entry: Entry, yardstick: Yardstick, findings: Findings) -> Facts:
     text, place = entry.text(), entry.place
-    if (line := decode_line(text)) is None:
+    if (decoded := decode_line(text)) is None:
         return Facts(_report_invalid(text, place, findings), place, entry.private)
-    record = line.value
+    line, record = decoded.line, decoded.line.value
+    if not decoded.is_ordinary:
+        _report_misspelt(orjson.loads(text)["value"], place, findings)
     facts = Facts(line.uri, place, entry.private, record.nsid)
     if line.uri != NAMELESS and (nsid_of(line.uri) != record.nsid or line.uri.count("/") != 4):
         findings.add(codes.WRONG_URI, place)
-    may_be_large = len(text) > rules.max_bytes and not entry.unsaved
-    if may_be_large and len(orjson.dumps(orjson.loads(text)["value"])) > rules.max_bytes:
-        findings.add(codes.TOO_LARGE, place, f"the limit is {rules.max_bytes:,} bytes")
+    may_be_large = len(text) > yardstick.max_bytes and not entry.unsaved
+    if may_be_large and len(orjson.dumps(orjson.loads(text)["value"])) > yardstick.max_bytes:
+        findings.add(codes.TOO_LARGE, place, f"the limit is {yardstick.max_bytes:,} bytes")
     walk = _Walk()
     walk.visit(record, record.nsid)
     if record.nsid == wire.LAYER:
         facts.annotations = len(record.annotations)
-        problems = _check_annotations(record, walk, rules.clocks)
+        problems = _check_annotations(record, walk, yardstick.clocks)
         for (code, detail), count in problems.counts.items():
             at = f"{place}, annotations[{problems.first[code, detail]}]"
             findings.add(code, at, detail, count)
@@ -154,6 +158,13 @@ def _examine(entry: Entry, rules: Rules, findings: Findings) -> Facts:
         facts.hashes = array("q", map(hash, (HASH_PROBE, *own))).tobytes()
     facts.references = sorted((r for r in walk.references if r[1] or r[2] not in own), key=str)
     return facts
+
+
+def _report_misspelt(record: Wire, place: str, findings: Findings) -> None:
+    """Any other unknown field is taken for one of a newer Layers."""
+    for name, known in dict(unknown_fields(record, definition(record["$type"]))).items():
+        if hint := did_you_mean(name[:100], known, likeness=0.8):
+            findings.add(codes.MISSPELT_FIELD, place, f"{name[:100]!r}.{hint}")
 
 
 def _report_invalid(text: bytes, place: str, findings: Findings) -> str:
@@ -189,7 +200,7 @@ def _is_other_layers_type(nsid: object, uri: str) -> bool:
     return not did_you_mean(name, siblings)
 
 
-def _check_annotations(layer: Any, walk: _Walk, clocks: Clocks) -> SpanProblems:
+def _check_annotations(layer: Any, walk: _Walk, clocks: Timelines) -> SpanProblems:
     """Plain events take a short road; only the others are walked field by field."""
     problems = SpanProblems()
     groups: list[tuple[Any, list[tuple[int, Any]]]] = []

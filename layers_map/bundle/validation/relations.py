@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import orjson
 
-from layers_map.bundle.keys import PLACEHOLDER_DID, did_of, head_uri, key_of, nsid_of, part_uri
+from layers_map.bundle.keys import PLACEHOLDER_DID, Keys, did_of, head_uri, nsid_of, part_uri
 from layers_map.bundle.validation import codes
 from layers_map.bundle.validation.entries import NAMELESS
 from layers_map.bundle.validation.facts import Facts
-from layers_map.bundle.validation.timelines import Clocks
+from layers_map.bundle.validation.timelines import Timelines
 from layers_map.findings import Code, Findings
 from layers_map.mapping import wire
 from layers_map.mapping.consent import is_withdrawn, needs_gate
@@ -27,8 +27,8 @@ TARGETS = {
 }
 
 
-def clocks_of(records: Iterable[Facts]) -> Clocks:
-    clocks = Clocks()
+def timelines_of(records: Iterable[Facts]) -> Timelines:
+    clocks = Timelines()
     for facts in records:
         if facts.timeline:
             table = clocks.media if facts.nsid == wire.MEDIA else clocks.sessions
@@ -44,8 +44,8 @@ def clocks_of(records: Iterable[Facts]) -> Clocks:
     return clocks
 
 
-def _dataset(uri: str) -> tuple[str, str]:
-    return did_of(uri), key_of(head_uri(uri)).partition(".")[0]
+def _dataset(uri: str) -> Keys:
+    return Keys.of_record(head_uri(uri))
 
 
 def _may_repeat(parts: list[Facts]) -> bool:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from math import ceil, inf
 from typing import Any, NamedTuple
 
+from layers_map.bundle.clocks import RATE_RESIDUE
 from layers_map.bundle.validation import codes
 from layers_map.findings import Code
 from layers_map.mapping.units import NANOS, NUMBER
 
 MILLISECOND = 10**6
 ENDLESS = 2**80  # not infinity: integers compare with integers much faster
-RATE_FEATURES = ("SamplingFrequency", "rate", "sampleRate", "sample_rate")
 FLOAT32_ERROR = 1e-7  # relative: NWB may store a rate so
 
 
@@ -44,7 +44,7 @@ def _rate(medium: Any) -> tuple[float, float]:
     rounded = medium.signal.samplingFrequencyMilliHz / 1000
     for owner in (medium, medium.signal):
         for entry in owner.features.entries if owner.features else ():
-            is_rate = entry.key.rpartition(".")[2] in RATE_FEATURES
+            is_rate = entry.key.endswith(RATE_RESIDUE)
             exact = float(entry.value) if is_rate and NUMBER.fullmatch(entry.value) else inf
             if abs(exact - rounded) < 0.000501:  # else the field was edited, and it wins
                 return exact, exact * FLOAT32_ERROR
@@ -71,7 +71,7 @@ def of_medium(medium: Any) -> Timeline:
 
 
 @dataclass
-class Clocks:
+class Timelines:
     """All that anchors are measured against."""
 
     media: dict[str, Timeline] = field(default_factory=dict)

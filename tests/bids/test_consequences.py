@@ -1,0 +1,123 @@
+"""What a removal does to the rest of an export, and what is said of an edit with no place there."""
+
+import pytest
+
+import layers_map
+from tests.datasets import EEG, SIDECAR, changes, contents, make, tsv, validator_errors
+
+RUNS = [f"sub-01/func/sub-01_task-b_run-{n}_bold.nii" for n in (1, 2)]
+FIELDMAP = "sub-01/fmap/sub-01_dir-AP_epi.json"
+FILES = {
+    **dict.fromkeys(RUNS, b""),
+    "task-b_bold.json": {"TaskName": "b", "RepetitionTime": 2},
+    "task-b_events.tsv": tsv("onset|duration|trial_type", "1|2|go"),
+    FIELDMAP.replace(".json", ".nii"): b"",
+    FIELDMAP: {"IntendedFor": [RUNS[0].removeprefix("sub-01/"), f"bids::{RUNS[1]}"]},
+    f"{EEG}_channels.tsv": tsv("name|type|units", "Cz|EEG|uV"),
+}
+
+
+def exported(folder, edit, files=FILES):
+    bundle = layers_map.read(make(folder / "source", files))
+    edit(bundle)
+    findings = bundle.export("bids", folder / "export", data=folder / "source")
+    return changes(folder / "source", folder / "export"), findings
+
+
+def remove_runs(*runs):
+    return lambda bundle: [bundle.media.remove(bundle.media.find(task="b", run=n)) for n in runs]
+
+
+def test_a_removed_run_leaves_the_field_maps_list(tmp_path):
+    changed, _ = exported(tmp_path, remove_runs(1))
+    assert changed == {(FIELDMAP, "IntendedFor"): [f"bids::{RUNS[1]}"]}
+    assert validator_errors(tmp_path / "export") <= validator_errors(tmp_path / "source")
+
+
+def test_a_link_that_never_led_anywhere_stays(tmp_path):
+    files = FILES | {FIELDMAP: {"IntendedFor": [f"bids::{RUNS[0]}", "func/lost_bold.nii"]}}
+    changed, _ = exported(tmp_path, remove_runs(1), files)
+    assert changed == {(FIELDMAP, "IntendedFor"): ["func/lost_bold.nii"]}
+
+
+def test_the_image_of_a_frame_is_forgotten_with_it(tmp_path):
+    frame, image = "sub-01/eeg/sub-01_coordsystem.json", "anat/sub-01_T1w.nii"
+    files = {
+        frame: {"EEGCoordinateSystem": "CapTrak", "IntendedFor": image},
+        f"sub-01/{image}": b"",
+    }
+    changed, _ = exported(tmp_path, lambda b: b.media.remove(b.media.find(suffix="T1w")), files)
+    assert changed == {(frame, "IntendedFor"): None}
+
+
+def remove_layers(*runs):
+    return lambda bundle: [bundle.layers.remove(bundle.layers.find(task="b", run=n)) for n in runs]
+
+
+def test_a_run_without_its_shared_events_overrides_them_with_none(tmp_path):
+    changed, _ = exported(tmp_path, remove_layers(2))
+    assert changed == {"sub-01/func/sub-01_task-b_run-2_events.tsv": []}
+    again = layers_map.read(tmp_path / "export")
+    assert [again.events(again.media.find(task="b", run=n)).num_rows for n in (1, 2)] == [1, 0]
+
+
+def test_shared_events_go_with_their_last_layer(tmp_path):
+    assert exported(tmp_path, remove_layers(1, 2))[0] == {"task-b_events.tsv": None}
+
+
+@pytest.mark.parametrize(
+    ("owner", "field", "value", "named"),
+    [
+        (lambda b: b.collection, "homepage", "https://example.org", "collection's homepage"),
+        (lambda b: b.participants[0], "hearing_status", "deaf", "participant's hearingStatus"),
+        (lambda b: b.sessions[0], "started_at", "2020-01-01T00:00:00Z", "session's startedAt"),
+        (lambda b: b.sessions[0], "session_id", "ses-x", "session's sessionId"),
+        (lambda b: b.sessions[0], "task", "one of two", "session's task"),
+        (lambda b: b.media.find(task="a"), "title", "Rest", "medium's title"),
+        (
+            lambda b: b.media.find(task="a").signal.channels[0],
+            "group",
+            {"local_id": {"value": "x"}},
+            "medium's signal.channels.group",
+        ),
+        (lambda b: b.layers[0].annotations[0], "confidence", 500, "event's confidence"),
+    ],
+)
+def test_an_edit_that_has_no_place_is_named(tmp_path, owner, field, value, named):
+    changed, findings = exported(tmp_path, lambda bundle: setattr(owner(bundle), field, value))
+    assert changed == {}
+    assert [(f.code, f.message.partition(": the ")[2]) for f in findings] == [
+        ("not-exported", named)
+    ]
+
+
+def test_volumes_follow_an_edited_onset_where_they_are_unevenly_spaced(tmp_path):
+    files = FILES | {"task-b_bold.json": {"TaskName": "b", "VolumeTiming": [0, 1.5, 5, 9]}}
+    bundle = layers_map.read(make(tmp_path, files))
+    span = bundle.layers.find(task="b", run=1).annotations[0].anchor.signal_span
+    span.start_nanos, span.ending_nanos = 6 * 10**9, None
+    bundle.realign(bundle.media.find(task="b", run=1))
+    assert (span.volume_index_start, span.volume_index_end) == (2, None)
+
+
+ROWS_OF_OTHERS = {
+    "sub-02/eeg/sub-02_task-a_eeg.edf": b"",
+    "sub-02/eeg/sub-02_task-a_eeg.json": SIDECAR,
+    "sessions.tsv": tsv("participant_id|session_id|pathology", "sub-01|1|none", "sub-02|1|glioma"),
+    "scans.tsv": tsv("filename", f"{EEG}_eeg.edf", "sub-02/eeg/sub-02_task-a_eeg.edf"),
+    "old_participants.tsv": tsv("participant_id|age", "sub-02|97"),
+    "extra/participants.tsv": tsv("participant_id|age", "sub-02|97"),
+}
+
+
+@pytest.mark.parametrize("when", ["on import", "later"])
+def test_no_table_keeps_a_withdrawn_participants_row_public(tmp_path, when):
+    withdrawn = {"participants": {"sub-02": {"consent": {"status": "withdrawn"}}}}
+    source = make(tmp_path / "source", ROWS_OF_OTHERS)
+    bundle = layers_map.read(source, withdrawn if when == "on import" else None)
+    bundle.participants.find(subject="02").consent.status = "withdrawn"
+    bundle.save(tmp_path / "bundle")
+    public = "".join(file.read_text() for file in (tmp_path / "bundle/records").iterdir())
+    assert ("none" in public, "glioma" in public, "sub-02" in public) == (True, False, False)
+    bundle.export("bids", tmp_path / "export")
+    assert contents(tmp_path / "export") == contents(source)
