@@ -68,14 +68,18 @@ SKIPPED = Code(
     "A file is no part of a BXI recording, and is not mapped",
     "Nothing.",
 )
+CSV_EXTRAS = Code(
+    "bxi-csv-extras",
+    "note",
+    "A CSV holds more than its channels and timestamps, which is neither mapped nor made public",
+    "Nothing. For a column to be a channel, list it in meta.json.",
+)
 NOT_HELD = Code(
     "bxi-not-held",
     "warning",
     "BXI cannot hold this, so it is left out or rounded",
     "Keep the bundle or the source beside the export.",
 )
-
-
 NAMED = Code(
     "bxi-named-after-person",
     "warning",

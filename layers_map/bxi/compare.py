@@ -12,10 +12,9 @@ from layers_map.sources.documents import parse_json
 from layers_map.sources.tree import LocalTree
 
 
-def _documents(root: Path) -> dict[str, Any]:
-    tree = LocalTree(root if root.is_dir() else root.parent)
+def _documents(tree: LocalTree, folders: list[str]) -> dict[str, Any]:
     found = {}
-    for folder in recording_folders(tree, "" if root.is_dir() else root.name):
+    for folder in folders:
         for path in (join(folder, name) for name in (METADATA, META, SEGMENTS, MARKERS)):
             try:
                 if tree.exists(path):
@@ -26,7 +25,14 @@ def _documents(root: Path) -> dict[str, Any]:
 
 
 def differences(original: Path, exported: Path) -> Iterator[str]:
-    before, after = _documents(original), _documents(exported)
+    entry = "" if original.is_dir() else original.name
+    source, copy = LocalTree(original.parent if entry else original), LocalTree(exported)
+    folders = list(recording_folders(source, entry))
+    # Without its data file, an export's folder may not look like a recording.
+    before, after = (
+        _documents(source, folders),
+        _documents(copy, [*folders, *recording_folders(copy)]),
+    )
     for path in before | after:
         if path in before and path in after:
             yield from differences_between(before[path], after[path], path)

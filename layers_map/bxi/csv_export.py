@@ -1,8 +1,9 @@
 """The CSV of an export: streamed as BXI Studio writes it, and read whole once a person saved it."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,16 +21,35 @@ MAX_HEADER_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 21
 
 
+class Saved(NamedTuple):
+    values: NDArray[Any]  # every channel in the order of the labels, then the timestamps
+    extras: list[str]
+
+
 class CsvExport:
     def __init__(self, tree: Tree, path: str, labels: Sequence[str]) -> None:
         self._tree, self._path, self._labels = tree, path, list(labels)
         with tree.open(path) as file:
             header = file.readline(MAX_HEADER_BYTES).removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n")
-        self.is_plain = header == ",".join([*labels, TIME]).encode(errors="replace")
+        self._has_own_header = header == ",".join([*labels, TIME]).encode(errors="replace")
 
     @property
     def width(self) -> int:
-        return len(self._labels) if self.is_plain else self._saved.shape[1] - 1
+        return len(self._labels) if self._has_own_header else self._saved.values.shape[1] - 1
+
+    def extras(self) -> list[str]:
+        """What someone added to the file, without its names."""
+        return [] if self._has_own_header else self._saved.extras
+
+    def is_plain(self) -> bool:
+        """Whether it is BXI Studio's header and then only numbers, to its last line."""
+        if not self._has_own_header:
+            return False
+        try:
+            deque(self._streamed(list(range(self.width + 1))), maxlen=0)
+        except pa.ArrowInvalid:
+            return False
+        return True
 
     def times(self) -> Iterator[NDArray[Any]]:
         return (block[:, 0] for block in self._columns([self.width]))
@@ -39,7 +59,7 @@ class CsvExport:
 
     def _columns(self, columns: list[int]) -> Iterator[NDArray[Any]]:
         done = 0
-        if self.is_plain:
+        if self._has_own_header:
             try:
                 for block in self._streamed(columns):
                     done += len(block)
@@ -48,8 +68,8 @@ class CsvExport:
             except pa.ArrowInvalid:
                 pass  # the tolerant reader takes over, or names the cause
         rows = block_rows(len(columns))
-        for start in range(done, len(self._saved), rows):
-            yield self._saved[start : start + rows, columns]
+        for start in range(done, len(self._saved.values), rows):
+            yield self._saved.values[start : start + rows, columns]
 
     def _streamed(self, columns: list[int]) -> Iterator[NDArray[Any]]:
         names = list(map(str, range(self.width + 1)))
@@ -67,16 +87,17 @@ class CsvExport:
                 yield np.asarray(batch.to_tensor())
 
     @cached_property
-    def _saved(self) -> NDArray[Any]:
-        """Every channel in the order of the labels, then the timestamps."""
+    def _saved(self) -> Saved:
         known = frozenset(self._labels)
         raw = self._tree.read(self._path) or b""
         try:
             table = parse_table(raw, Shape(TIME, known, known | {TIME}))
             keys = [*self._channel_keys(table), TIME]
-            return np.column_stack([_numbers(key, table.columns[key]) for key in keys])
+            values = np.column_stack([_numbers(key, table.columns[key]) for key in keys])
         except InputError as error:
             raise InputError(f"{self._path}: {error}") from None
+        extras = {"a title": table.title, "further columns": table.columns.keys() - keys}
+        return Saved(values, [what for what, found in extras.items() if found])
 
     def _channel_keys(self, table: Table) -> list[str]:
         if TIME not in table.columns:

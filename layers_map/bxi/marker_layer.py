@@ -54,7 +54,7 @@ class MarkerMapper:
 
     def write(self, timing: Timing) -> Marked:
         self._write_gaps(timing)
-        name, block = self._recording.marker_block()
+        name, block = self._recording.marker_block
         path = self._recording.path(name)
         if block is None:
             return Marked({}, {})

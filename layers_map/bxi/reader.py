@@ -181,7 +181,7 @@ def _note_state(shard: Shard, recording: Recording, data: Data, timing: Timing) 
         add(codes.NO_RATE, sidecar)
     elif not shard.job.settings.bxi.modality:
         add(codes.ASSUMED, sidecar, "the modality, EEG")
-    own = {recording.sidecar, names.SEGMENTS, recording.marker_block()[0]}
+    own = {recording.sidecar, names.SEGMENTS, recording.marker_block[0]}
     for path in (recording.path(name) for name in recording.names if name not in own):
         if path not in data.files:
             add(codes.SKIPPED, path)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
 from posixpath import basename, join
 from typing import Any, NamedTuple
 
@@ -36,7 +36,8 @@ class Data(NamedTuple):
     blocks: Callable[[], Iterator[Any]] | None = None
     samples: int | None = None  # where there are no times to count
     lead: int = 0  # microseconds of segments that are lost before the first sample
-    is_plain: bool = False  # the files hold samples and their times, and nothing else
+    # Whether the files hold samples and their times, and nothing else. It may read them all.
+    is_plain: Callable[[], bool] = lambda: False
 
 
 @dataclass
@@ -52,9 +53,7 @@ class Recording:
         self.sidecar = META if META in self.names and METADATA not in self.names else METADATA
         self.sidecar = META if self.is_export else self.sidecar
         self.metadata: dict[str, Any] = self.document(self.sidecar, dict) or {}
-        if not isinstance(listed := self.metadata.get("channels") or [], list) or not all(
-            isinstance(channel, dict) for channel in listed
-        ):
+        if not is_objects(self.metadata.get("channels") or []):
             self.unreadable(self.sidecar, "channels is not a list of objects")
             del self.metadata["channels"]
 
@@ -97,6 +96,7 @@ class Recording:
             for at, own in enumerate(listed + [{}] * (count - len(listed)))
         ]
 
+    @cached_property
     def marker_block(self) -> tuple[str, Any]:
         """The file that holds the markers, and their object. Without one there are none."""
         if MARKERS in self.names and not self.is_export:
@@ -105,18 +105,19 @@ class Recording:
             return self.sidecar, {k: v for k, v in self.metadata.items() if k in markers.KEYS}
         return self.sidecar, self.metadata.get("markers")
 
+    @cached_property
     def listing(self) -> tuple[Any, list[dict[str, Any]]]:
         """What segments.json holds, and the entries of the segments, from there or inline."""
         document = self.document(SEGMENTS, (list, dict))
         holder = self.metadata if document is None else document
-        listed = holder.get("segments", []) if isinstance(holder, dict) else holder
-        if isinstance(listed, list) and all(isinstance(entry, dict) for entry in listed):
-            return document, listed
+        listed = holder.get("segments") if isinstance(holder, dict) else holder
+        if is_objects(listed) or (document is None and listed is None):
+            return document, listed or []
         self.unreadable(self.sidecar if document is None else SEGMENTS, "it lists no segments")
         return None, []
 
     def data(self) -> Data:
-        return self._exported() if self.is_export else self._segments(self.listing()[1])
+        return self._exported() if self.is_export else self._segments(self.listing[1])
 
     def _exported(self) -> Data:
         found = [name for name in self.names if name.lower().endswith(EXPORTED)]
@@ -137,8 +138,10 @@ class Recording:
             from layers_map.bxi.csv_export import CsvExport
 
             table = CsvExport(self.tree, files[0], [own["label"] for own in self.channels()])
-            is_plain = table.is_plain and len(files) == 1
-            return Data(kind, files, table.width, table.times, table.blocks, is_plain=is_plain)
+            data = Data(kind, files, table.width, table.times, table.blocks)
+            for what in table.extras():
+                self.findings.add(codes.CSV_EXTRAS, files[0], what)
+            return data._replace(is_plain=table.is_plain) if len(files) == 1 else data
         except InputError as error:
             self.unreadable(name, error)
             return Data(kind, files)
@@ -172,12 +175,16 @@ class Recording:
             partial(segments.times, self.tree, readable),
             partial(segments.blocks, self.tree, readable),
             lead=0 if start is None or own is None else max(0, own - start),
-            is_plain=len(readable) == len(files) and all(own.is_plain for own in readable),
+            is_plain=lambda: len(readable) == len(files) and all(own.is_plain for own in readable),
         )
 
 
 def defaults(position: int) -> dict[str, Any]:
     return {"label": f"ch{position + 1}", "unit": DEFAULT_UNIT}
+
+
+def is_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
 def _text(value: Any) -> bool:

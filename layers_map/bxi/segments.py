@@ -44,7 +44,7 @@ def _opened(tree: Tree, path: str, buffer: int = READ_BUFFER) -> Iterator[Any]:
             source = tree.on_disk(path) if isinstance(tree, LocalTree) else stream
             with pq.ParquetFile(source, buffer_size=buffer, pre_buffer=False) as file:
                 yield file
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
                 raise
             stream.seek(max(0, stream.seek(0, 2) - 4))

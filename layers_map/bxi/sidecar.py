@@ -9,7 +9,7 @@ from layers_map.bxi import codes, markers, rules
 from layers_map.bxi.markers import whole
 from layers_map.bxi.names import SEGMENTS
 from layers_map.bxi.nesting import placed
-from layers_map.bxi.recording import Data, Recording, defaults
+from layers_map.bxi.recording import Data, Recording, defaults, is_objects
 from layers_map.bxi.timing import MAX_RELATIVE_START, Timing
 from layers_map.mapping import privacy
 from layers_map.mapping.conversions import given
@@ -47,12 +47,10 @@ class SidecarMapper:
 
     def map(self, data: Data, timing: Timing, modality: str) -> None:
         stated = dict(self._recording.metadata)
-        for key in ("markers", *(markers.KEYS if "seq" in stated else ())):
-            if (
-                stated.get(key) is not None
-                and self._recording.marker_block()[0] == self._recording.sidecar
-            ):
-                del stated[key]
+        if self._recording.marker_block[0] == self._recording.sidecar:
+            for key in markers.KEYS if "seq" in stated else ("markers",):
+                if stated.get(key) is not None:
+                    del stated[key]
         self._start(stated)
         self._listing(stated)
         if timing.rate:
@@ -148,8 +146,8 @@ class SidecarMapper:
         self.fields = merge(self.fields, {"signal": {"channels": channels} if channels else {}})
 
     def _listing(self, stated: dict[str, Any]) -> None:
-        document, _ = self._recording.listing()
-        if stated.get("segments"):
+        document, _ = self._recording.listing
+        if stated.get("segments") and is_objects(stated["segments"]):
             self._segments(self._recording.sidecar, {"segments": stated.pop("segments")})
         if document is not None:
             self._segments(SEGMENTS, document)
@@ -157,12 +155,10 @@ class SidecarMapper:
     def _segments(self, name: str, document: Any) -> None:
         """One file's list of segments, as `{"segments": [...]}` or bare."""
         holder = document if isinstance(document, dict) else {"segments": document}
-        entries = holder.get("segments")
+        entries = holder["segments"]
         hidden: list[Hidden] = [
             ((k,), privacy.UNDEFINED, v) for k, v in holder.items() if k != "segments"
         ]
-        if not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
-            return
         times = [whole(entry.get(key)) or 0 for entry in entries for key in rules.SEGMENT_TIMES]
         epoch = min(filter(None, times), default=0)
         epoch = (

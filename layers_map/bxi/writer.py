@@ -11,6 +11,7 @@ from layers_map.bundle.pins import OBJECT, PATH, pins_of
 from layers_map.bundle.store import Store
 from layers_map.bxi import codes, rules
 from layers_map.bxi.marker_export import MarkerExport
+from layers_map.bxi.markers import MAX_MICROS
 from layers_map.bxi.names import MARKERS, META, METADATA, SEGMENTS
 from layers_map.bxi.recording import DEFAULT_UNIT, Recording
 from layers_map.bxi.samples import open_samples
@@ -26,6 +27,7 @@ from layers_map.signals.samples import Samples, columns_named, selected
 from layers_map.sources.documents import json_bytes
 from layers_map.sources.tree import LocalTree
 
+DAY_MICROS = 86_400 * 10**6  # a start without a zone is at least this near its timestamps
 OpenSamples = Callable[[str, Wire], Samples | None]
 # What a record may hold and a recording cannot.
 UNHELD = {
@@ -95,11 +97,9 @@ class Writer:
         tree, pins = LocalTree(data if data.is_dir() else data.parent), pins_of(medium)
         verify(tree, pins)
         names = [own["name"] for own in medium.get("signal", {}).get("channels", ())]
-        # A header, a title or a footer may name the subject, and timestamps give the day away.
-        folder = dirname(features_of(medium)[rules.SIDECAR])
-        tells = bool(pins) and not Recording(tree, folder).data().is_plain
-        tells |= features_of(session).get(PRECISION_FEATURE) == "year"
-        must_rewrite = tells and not self._store.with_private
+        recording = Recording(tree, dirname(features_of(medium)[rules.SIDECAR]))
+        is_public = not (self._store.with_private and self._store.source.get("format") == "bxi")
+        must_rewrite = bool(pins) and is_public and _tells_more(recording, names, session)
         try:
             samples = open_samples(tree, medium)
         except InputError:
@@ -154,8 +154,9 @@ class Writer:
 
             facts, listing = write_segments(self._output, folder, samples)
             units = (DEFAULT_UNIT if c.unit == "V" else c.unit or "n/a" for c in samples.channels)
+            known = {str(own.get("label")): own for own in document.get("channels") or ()}
             document["channels"] = [
-                {"id": at, "label": channel.name, "unit": unit}
+                known.get(channel.name, {}) | {"id": at, "label": channel.name, "unit": unit}
                 for at, (channel, unit) in enumerate(zip(samples.channels, units, strict=True))
             ]
             rate = samples.rate
@@ -168,6 +169,22 @@ class Writer:
         self._json(folder, METADATA, document | facts)
         self._json(folder, SEGMENTS, listing)
         self._json(folder, MARKERS, block)
+
+
+def _tells_more(recording: Recording, names: list[str], session: Wire) -> bool:
+    """Whether the data files say what the records do not.
+
+    A header, a title or a footer may name the subject, and timestamps give the day away.
+    """
+    data, features = recording.data(), features_of(session)
+    if features.get(PRECISION_FEATURE) == "year" or not (data.times and data.is_plain()):
+        return True
+    if recording.is_export and names != [own["label"] for own in recording.channels()]:
+        return True
+    first = next((block[0] for block in data.times() if len(block)), 0)
+    start = session_start(session, features)
+    is_the_start = start is not None and abs(first - start.instant / 1000) < DAY_MICROS
+    return first > MAX_MICROS and not is_the_start
 
 
 def _start(session: Wire, medium: Wire) -> str | None:

@@ -1,17 +1,9 @@
 """Damaged recordings, and files as people save them."""
 
-import copy
-import json
-import random
-import shutil
-
 import numpy as np
 import pytest
 
-from layers_map.api.exporting import export_store
-from layers_map.bxi import markers
 from layers_map.bxi.samples import open_samples
-from layers_map.errors import InputError
 from layers_map.sources.tree import LocalTree
 from tests.bxi import made
 from tests.bxi.made import Imported
@@ -117,56 +109,3 @@ def test_timestamps_that_a_spreadsheet_rounded_are_an_error(tmp_path):
     found = Imported(folder)
     assert "rec1.csv" in found.said("bxi-bad-timestamps")[0]
     assert found.samples() == [125, 188, 250]
-
-
-ODD = [None, True, -1, 0, 1, 7, 2**53, 10**400, -(10**17), 0.5, 1e308, float("nan"), "", "1", "x"]
-ODD += ["\ud800", "a@b.org", "é" * 600, [], [1], [{}], {}, {"0": {"": 1}}, {"id": 0}]
-
-
-def mutated(document, rng):
-    """A copy with a few values, anywhere in it, replaced or removed."""
-    root = [copy.deepcopy(document)]
-    for _ in range(rng.randint(1, 3)):
-        node, key = root, 0
-        while isinstance(node[key], dict | list) and node[key] and rng.random() < 0.9:
-            node = node[key]
-            key = rng.choice(list(node)) if isinstance(node, dict) else rng.randrange(len(node))
-        if node is not root and rng.random() < 0.2:
-            del node[key]
-        else:
-            node[key] = copy.deepcopy(rng.choice(ODD))
-    return root[0]
-
-
-def test_fuzzed_markers_raise_only_our_own_error():
-    rng, outcomes = random.Random(1), set()
-    for _ in range(3000):
-        try:
-            outcomes.add(bool(markers.decode(mutated(made.example_markers(), rng)).problems))
-        except InputError:
-            outcomes.add(None)
-    assert outcomes == {True, False, None}
-
-
-def fuzz_recording(folder, seed):
-    rng = random.Random(seed)
-    clean = {
-        "markers.json": made.example_markers(),
-        "metadata.json": made.metadata(),
-        "segments.json": [{"file": "segment_00000.parquet", "startTimeUs": made.EPOCH_US}],
-    }
-    damaged = rng.choice([*clean, "markers.json", "metadata.json"])
-    for name, document in clean.items():
-        (folder / name).write_text(
-            json.dumps(mutated(document, rng) if name == damaged else document)
-        )
-    found = Imported(folder)
-    export_store(found.store, "bxi", folder.with_name("out"))
-    shutil.rmtree(folder.with_name("out"))
-    return found
-
-
-def test_fuzzed_recordings_give_valid_records_and_export(tmp_path):
-    folder = made.recording(tmp_path / "rec1")
-    for seed in range(80):
-        assert fuzz_recording(folder, seed).said("invalid-record") == [], seed

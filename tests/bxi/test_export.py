@@ -132,6 +132,14 @@ def test_a_dropped_channel_leaves_the_segments_too(tmp_path, bundle):
     assert load(tmp_path / "out/metadata.json")["numChannels"] == 2
 
 
+def test_the_other_channels_keep_their_own_keys_when_one_is_dropped(tmp_path):
+    channels = [{"id": n, "label": label, "gain": 8 * n} for n, label in enumerate(made.LABELS)]
+    bundle = Bundle.open(Imported(made.recording(tmp_path / "rec1", channels=channels)).path)
+    bundle.media[0].signal.channels = bundle.media[0].signal.channels[1:]
+    bundle.export("bxi", tmp_path / "out", data=tmp_path / "rec1")
+    assert [own["gain"] for own in load(tmp_path / "out/metadata.json")["channels"]] == [8, 16]
+
+
 def test_a_public_export_has_nothing_withheld_not_even_in_an_edf_header(tmp_path):
     folder = made.export(tmp_path / "rec1", "edf+")
     Bundle.open(Imported(folder).path).export("bxi", tmp_path / "out", data=folder, public=True)
