@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from layers_map.bids.foreign import is_from_bids
 from layers_map.bundle.output import verify
@@ -14,10 +15,14 @@ from layers_map.findings import Findings
 from layers_map.mapping.features import features_of
 from layers_map.mapping.vocabularies import UNIT
 from layers_map.mapping.wire import Wire
+from layers_map.nwb.container import NoSignalError
 from layers_map.signals.lone_file import is_lone, locate
 from layers_map.signals.sample_files import open_file
 from layers_map.signals.samples import Samples, columns_named, selected
 from layers_map.sources.tree import LocalTree
+
+if TYPE_CHECKING:
+    from layers_map.nwb.samples import SeriesFile
 
 
 def origin(medium: Wire) -> str:
@@ -39,6 +44,7 @@ class Recordings:
     def __init__(self, source: Path, findings: Findings) -> None:
         self._source, self._findings = source, findings
         self._tree = LocalTree(source if source.is_dir() else source.parent)
+        self._files: dict[str, SeriesFile] = {}  # the last NWB file, by its path
 
     def open(self, uri: str, medium: Wire) -> Samples | None:
         """None, with a finding, for samples that cannot be read. Changed files are an error."""
@@ -54,7 +60,8 @@ class Recordings:
             return self._aligned(samples, medium, place)
         except InputError as error:
             cause = str(error).removeprefix(f"{place}: ")
-            self._findings.add(codes.NO_SAMPLES, place, cause)
+            code = codes.NOT_HELD if isinstance(error, NoSignalError) else codes.NO_SAMPLES
+            self._findings.add(code, place, cause)
             return None
 
     def _open(self, medium: Wire) -> Samples | None:
@@ -63,19 +70,24 @@ class Recordings:
 
             return open_recording(self._tree, medium)
         if source == "nwb":
-            from layers_map.nwb.samples import open_samples as open_series
-
-            return open_series(self._source, medium)
+            return self._file_of(medium).samples(medium)
         path = features_of(medium).get(PATH, "")
         if path.lower().endswith(".nwb"):
-            from layers_map.nwb.samples import series_samples
+            from layers_map.nwb.samples import SeriesFile
 
-            return series_samples(self._tree, path, None, {})
+            return SeriesFile(self._tree, path).samples({})
         channels = medium.get("signal", {}).get("channels", ())
         units = {own["name"]: unit_text(own) for own in channels}
         if source == "signal":
             return open_file(*locate(medium, self._source), units)
         return open_file(self._tree, path, units)
+
+    def _file_of(self, medium: Wire) -> "SeriesFile":
+        from layers_map.nwb.samples import SeriesFile
+
+        if (path := features_of(medium).get(PATH, "")) not in self._files:
+            self._files = {path: SeriesFile.of(self._source, medium)}
+        return self._files[path]
 
     def _aligned(self, samples: Samples, medium: Wire, place: str) -> Samples:
         names = [own["name"] for own in medium.get("signal", {}).get("channels", ())]

@@ -37,8 +37,9 @@ def write(store: Store, output: Output, to: str, writer: Callable[..., None]) ->
         elif origins[uri] != "nwb" or OBJECT in features_of(medium):  # not the NWB file itself
             output.findings.add(codes.NOT_HELD, place_of(uri, medium), _what(medium))
     if not found and not kept and len(foreign) == len(origins):
-        cause = next((f" The first cause is the {own}" for own in output.findings), "")
-        raise InputError(f"{output.data}: no recording's samples can be written as {to}.{cause}")
+        causes = sorted(output.findings, key=lambda own: own.code != codes.NO_SAMPLES.id)
+        cause = f"The first cause is the {causes[0]}" if causes else "It has no sampled signal."
+        raise InputError(f"{output.data}: no recording's samples can be written as {to}. {cause}")
     view = _without(store, foreign.keys() - found.keys() - kept)
     if to == "bids":
         from layers_map.convert.to_bids import write_bids

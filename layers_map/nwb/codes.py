@@ -74,6 +74,12 @@ OWN_TIME_ZERO = Code(
     "Times count from a zero that is not the session's start",
     "Nothing: the session's feature clock.zeroNanos says how far apart the two are.",
 )
+OFF_THE_CLOCK = Code(
+    "nwb-off-the-clock",
+    "warning",
+    "Some times are years from the session's zero, so their series and events are not on its clock",
+    "Count all times in seconds from one zero. They are exported as they were.",
+)
 WRITTEN_AS_CORE = Code(
     "nwb-extension-as-core",
     "note",

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from layers_map.errors import InputError
@@ -25,6 +26,10 @@ IMPLIED_DTYPES = ("text", "ref", "float64", "int64", "bool")
 
 class ElsewhereError(InputError):
     """A dataset's values are stored outside its file."""
+
+
+class NoSignalError(InputError):
+    """A sound series that is not numbers by time and channel."""
 
 
 class Container(ABC):
@@ -62,7 +67,7 @@ class Container(ABC):
                 fields = [self.plain(array[name]) for name in array.dtype.names]
                 return list(map(list, zip(*fields, strict=True))) if array.ndim else fields
             if array.dtype.kind == "f" and array.dtype.itemsize != 8:
-                array = array.astype(str).astype(float)
+                array = _widened(array)
             return array.tolist() if array.dtype.kind in "fiub" else self.plain(array.tolist())
         if type(value) is list:
             return [self.plain(item) for item in value]
@@ -81,11 +86,20 @@ class Container(ABC):
             raise InputError(f"its groups are nested more than {MAX_NESTING} deep")
 
 
+def _widened(array: NDArray[Any]) -> NDArray[Any]:
+    """Floats as the float64 of their shortest decimals."""
+    if array.dtype.itemsize != 4:
+        return array.astype(str).astype(float)
+    # orjson finds those decimals ten times as fast as numpy, but has none for NaN or infinity.
+    text = orjson.dumps(array.astype(np.float32).ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+    widened = np.array(orjson.loads(text), float).reshape(array.shape)
+    return np.where(np.isfinite(array), widened, array)
+
+
 @contextmanager
 def opened(tree: Tree, path: str) -> Iterator[Container]:
-    """An NWB file or store. Whatever fails while it is read is an InputError that names it."""
-    shown = path or tree.name
-    try:
+    """An NWB file or store."""
+    with naming(path or tree.name):
         if is_store(tree, path):
             from layers_map.nwb.zarr_store import ZarrStore
 
@@ -95,10 +109,18 @@ def opened(tree: Tree, path: str) -> Iterator[Container]:
 
             with open_hdf5(tree, path) as container:
                 yield container
+
+
+@contextmanager
+def naming(shown: str) -> Iterator[None]:
+    """Whatever a file's content makes fail becomes an InputError that starts with its name."""
+    try:
+        yield
     except InputError as error:
         if str(error).startswith(shown):
             raise
-        raise InputError(f"{shown}: {error}") from None
+        kind = NoSignalError if isinstance(error, NoSignalError) else InputError
+        raise kind(f"{shown}: {error}") from None
     except (OSError, RuntimeError, *WRONG_KIND) as error:
         if isinstance(error, OSError) and error.errno:  # the machine's fault, not the file's
             raise

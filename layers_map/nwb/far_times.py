@@ -3,7 +3,7 @@
 Their records count from a whole second near the first time, and an export counts as the file did.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from decimal import Decimal
 from math import floor
 from typing import Any
@@ -17,9 +17,19 @@ SHIFT = "#timeShift"  # a document's key: seconds from the file's zero to that o
 FAR = (10**8, 10**11)  # seconds: over three years, and within the calendar
 
 
-def shift_for(times: Iterable[Any]) -> int:
-    low, high = FAR
-    return floor(min((t for t in times if t is not None and low < t < high), default=0))
+def is_far(time: Any) -> bool:
+    """In seconds, or in a finer unit that was stored as seconds."""
+    return time is not None and bool(time > FAR[0])
+
+
+def shift_for(times: Sequence[Any]) -> int:
+    """Where a file has both kinds of time, the more common one keeps its place on the clock.
+
+    A time of 0 says nothing: it is what pynwb writes for a series that is given no start.
+    """
+    far = [time for time in times if is_far(time) and time < FAR[1]]
+    near = [time for time in times if time and not is_far(time)]
+    return floor(min(far)) if far and len(far) >= len(near) else 0
 
 
 def shift_of(document: Document) -> int:

@@ -1,7 +1,9 @@
 """An NWB file as the data file of one recording."""
 
+from collections.abc import Iterable
+
 from layers_map.mapping.vocabularies import CHANNEL_TYPE
-from layers_map.nwb.container import Container, opened
+from layers_map.nwb.container import opened
 from layers_map.nwb.document import ELECTRODES, Document, follow
 from layers_map.nwb.electrodes import NAME_COLUMNS
 from layers_map.nwb.series import Series, find_series
@@ -23,21 +25,20 @@ def channel_names(document: Document, series: Series) -> list[str]:
     return named or [str(column) for column in range(min(series.sampling.width or 0, 1 << 17))]
 
 
-def main_series(container: Container, document: Document) -> Series | None:
+def main_series(series: Iterable[Series]) -> Series | None:
     """The largest ElectricalSeries that was acquired, or else the largest of all."""
 
     def rank(series: Series) -> tuple[bool, bool, int]:
         size = (series.sampling.samples or 0) * (series.sampling.width or 1)
         return series.has_signal, series.path.startswith("acquisition/"), size
 
-    found = (s for s in find_series(container, document) if "ElectricalSeries" in s.kinds)
-    return max(found, key=rank, default=None)
+    return max((own for own in series if "ElectricalSeries" in own.kinds), key=rank, default=None)
 
 
 def read_header(tree: Tree, path: str) -> Header:
     with opened(tree, path) as container:
         document = read_document(container)
-        if (main := main_series(container, document)) is None:
+        if (main := main_series(find_series(container, document))) is None:
             return Header("nwb")
     sampling, names = main.sampling, channel_names(document, main)
     unit = follow(document, f"{main.path}/data", "@unit")

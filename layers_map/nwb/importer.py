@@ -94,13 +94,18 @@ class Importer:
         times: list[Any] = [series.sampling.start for series in self.series]
         for table in self.tables.values():
             times += far_times.onsets(table.columns, table.layout.timing)
+        is_far = any(map(far_times.is_far, times))
+        if is_far and self.guarded:
+            raise InputError(
+                "its times count from a distant zero, such as 1970, and would give away the "
+                "day that the consent settings withhold. Count them from the session's start"
+            )
         if shift := far_times.shift_for(times):
-            if self.guarded:
-                raise InputError(
-                    "its times count from a distant zero, such as 1970, and would give away the "
-                    "day that the consent settings withhold. Count them from the session's start"
-                )
             document[far_times.SHIFT] = shift
+        if is_far and any(
+            time is not None and abs(time - shift) > far_times.FAR[0] for time in times
+        ):
+            self.shard.findings.add(codes.OFF_THE_CLOCK, self.name)
 
     def _note_links(self, document: Document) -> None:
         for path, value in document.items():

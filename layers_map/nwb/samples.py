@@ -1,6 +1,8 @@
 """The samples of a series, a block at a time."""
 
 from collections.abc import Iterator
+from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,8 @@ from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import Wire, ref_uuid
 from layers_map.nwb.assembly import inner_path
 from layers_map.nwb.carrying import locate, rows_of, verify_source
-from layers_map.nwb.container import opened
-from layers_map.nwb.document import Document, follow, is_a, leaf, resolve
+from layers_map.nwb.container import NoSignalError, naming, opened
+from layers_map.nwb.document import Document, follow, is_a, leaf, resolve, shape_of
 from layers_map.nwb.electrodes import GAIN, ROW
 from layers_map.nwb.header import channel_names, main_series
 from layers_map.nwb.series import Series, find_series
@@ -46,44 +48,63 @@ def _scaling(document: Document, series: Series, column: int, name: str) -> Samp
     return SampleChannel(name, own.unit, scale * own.scale, (offset or 0.0) * own.scale)
 
 
-def open_samples(source: Path, medium: Wire) -> Samples:
-    """`source` is the file, or the folder that was imported. Timestamps count from the first."""
-    tree, path = locate(source, medium)
-    verify_source(tree, path, medium)
-    return series_samples(tree, path, inner_path(medium), medium)
+class SeriesFile:
+    """A file, described once however many of its series are read."""
 
+    def __init__(self, tree: Tree, path: str) -> None:
+        self._tree, self._path = tree, path
+        with opened(tree, path) as container:
+            self._document = read_document(container)
+            self._series = {own.path: own for own in find_series(container, self._document)}
 
-def series_samples(tree: Tree, path: str, inner: str | None, medium: Wire) -> Samples:
-    """Without `inner`, those of the file's main series, as for a recording in BIDS."""
-    with opened(tree, path) as container:
-        document = read_document(container)
-        if inner is None:
-            series = main_series(container, document)
-        else:
-            series = next((s for s in find_series(container, document) if s.path == inner), None)
-        if series is None:
-            raise InputError(f"it has no {f'series /{inner}' if inner else 'ElectricalSeries'}")
-        inner, data = series.path, resolve(document, f"{series.path}/data")
-        if not (data and is_a(document[data], "shape") and series.sampling.rate):
+    @classmethod
+    def of(cls, source: Path, medium: Wire) -> "SeriesFile":
+        """The file that a medium pins. `source` is that file, or the folder that was imported."""
+        tree, path = locate(source, medium)
+        verify_source(tree, path, medium)
+        return cls(tree, path)
+
+    def samples(self, medium: Wire) -> Samples:
+        """Of the series that a medium names, or else of the main one, as for a recording in BIDS.
+
+        Timestamps count from the first.
+        """
+        inner = inner_path(medium)
+        series = self._series.get(inner) if inner else main_series(self._series.values())
+        with naming(self._path or self._tree.name):
+            if series is None:
+                raise InputError(f"it has no {f'series /{inner}' if inner else 'ElectricalSeries'}")
+            return self._samples(series, medium)
+
+    def _samples(self, series: Series, medium: Wire) -> Samples:
+        document, inner, sampling = self._document, series.path, series.sampling
+        data, stamps = (resolve(document, f"{inner}/{name}") for name in ("data", "timestamps"))
+        if not (data and is_a(document[data], "shape") and sampling.rate):
             raise InputError(f"/{inner} is not a series with samples and a rate in this file")
-        if not str(document[data]["dtype"]).startswith(("int", "uint", "float", "bool")):
-            raise InputError(f"the data of {leaf(inner)} is not numbers")
-        if series.sampling.width is None or series.sampling.is_transposed:
-            raise InputError(f"the data of {leaf(inner)} is not laid out as time by channels")
+        shape, dtype = document[data]["shape"], document[data]["dtype"]
+        if not str(dtype).startswith(("int", "uint", "float", "bool")):
+            raise NoSignalError(f"the data of {leaf(inner)} is not numbers")
+        if sampling.width is None or sampling.is_transposed:
+            kind = InputError if sampling.is_transposed else NoSignalError
+            raise kind(f"the data of {leaf(inner)} is not laid out as time by channels")
+        stamped = prod(shape_of(document.get(stamps or "")) or [0])
+        if sampling.is_estimated and stamped < shape[0]:
+            raise InputError(f"/{inner} has {stamped:,} timestamps for {shape[0]:,} samples")
         columns = _columns(document, series, medium)
         channels = tuple(_scaling(document, series, at, name) for at, name in columns)
-    sampling, shape, picked = series.sampling, document[data]["shape"], [at for at, _ in columns]
-    stamps = resolve(document, f"{inner}/timestamps") or ""
+        picked = [at for at, _ in columns]
+        reopened = partial(opened, self._tree, self._path)  # so that the document can be freed
 
-    def blocks() -> Iterator[NDArray[Any]]:
-        with opened(tree, path) as own:
-            for block in rows_of(own, data, shape):
-                yield block.reshape(len(block), -1)[:, picked]
+        def blocks() -> Iterator[NDArray[Any]]:
+            with reopened() as own:
+                for block in rows_of(own, data, shape):
+                    yield block.reshape(len(block), -1)[:, picked]
 
-    def timestamps() -> Iterator[NDArray[Any]]:
-        with opened(tree, path) as own:
-            for row in range(0, shape[0], step := block_rows(1)):
-                yield own.array(stamps, row, row + step).astype(float) - float(sampling.start or 0)
+        def timestamps() -> Iterator[NDArray[Any]]:
+            with reopened() as own:
+                for row in range(0, shape[0], step := block_rows(1)):
+                    block = own.array(stamps or "", row, min(row + step, shape[0]))
+                    yield block.astype(float).ravel() - float(sampling.start or 0)
 
-    timed = timestamps if sampling.is_estimated else None
-    return Samples(channels, series.sampling.rate, shape[0], document[data]["dtype"], blocks, timed)
+        timed = timestamps if sampling.is_estimated else None
+        return Samples(channels, sampling.rate, shape[0], dtype, blocks, timed)

@@ -32,6 +32,7 @@ SCHEMAS = ("specifications", "general/specifications")
 FEW_VALUES = 64  # any array this small is a description, unless it holds samples
 MANY_VALUES = 100_000  # the most in a list that describes, such as a series' electrodes
 VALUES_PER_ROW = 1000  # a column with more, on average, holds samples
+LONG_COLUMN, NUMBERS_PER_ROW = 1_000_000, 16  # and so does one with more numbers than both of these
 SAMPLES = frozenset({"data", "timestamps", "control"})
 LISTS = frozenset(
     re.split(
@@ -88,13 +89,14 @@ def _describes(document: Document, path: str) -> bool:
     if "opaque" in str(dtype) or not shape or (not size and len(shape) > 1):
         return False
     if holder == ELECTRODES or layout_of(document, holder):
-        rows = shape_of(document.get(f"{holder}/id")) or shape or [0]
-        return size <= VALUES_PER_ROW * max(rows[0], 1) or name.startswith("event_times")
+        rows = max(1, (shape_of(document.get(f"{holder}/id")) or shape)[0])
+        is_long = dtype != "text" and size > max(LONG_COLUMN, NUMBERS_PER_ROW * rows)
+        return not (is_long or size > VALUES_PER_ROW * rows) or name.startswith("event_times")
     if f"{holder}@colnames" in document:
         explains = {"MeaningsTable", "FrequencyBandsTable"}.intersection(kinds(document, holder))
         is_read = name == "id" or explains or holder.endswith("/bands") or path[:8] == "general/"
         return bool(is_read) and size <= MANY_VALUES
-    if name in LISTS or path == ELECTRODES:
+    if name in LISTS or path == ELECTRODES or dtype == "ref":
         return size <= MANY_VALUES
     if is_series(document, holder) or name in SAMPLES:
         samples = shape_of(follow(document, f"{holder}/data"))

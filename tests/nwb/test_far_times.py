@@ -48,6 +48,31 @@ def test_an_export_counts_as_the_file_did(source, tmp_path, options):
     assert options or list(differences(source, path.parent)) == []
 
 
+def test_one_series_on_a_computers_clock_does_not_take_the_rest_off_the_sessions(tmp_path):
+    nwb = made.new()
+    series = {
+        "camera": {"timestamps": BEGIN + np.arange(8)},
+        "wheel": {"starting_time": 2.0, "rate": 1.0},
+    }
+    for name, timing in series.items():
+        nwb.add_acquisition(pynwb.TimeSeries(name=name, data=np.ones(8), unit="m", **timing))
+    nwb.add_trial(1.0, 2.0)
+    own = made.Imported(source := made.save(nwb, tmp_path / "mixed.nwb"), tmp_path)
+    assert own.events("/intervals/trials")[0]["anchor"]["signalSpan"]["startNanos"] == 10**9
+    assert own.medium("wheel")["sync"]["offsetNanos"] == 2 * 10**9
+    assert "sync" not in own.medium("camera")
+    assert "nwb-off-the-clock" in own.codes
+    assert judge.reading(own.export(data=source), True) == judge.reading(source, True)
+
+
+def test_milliseconds_since_1970_cannot_be_anonymous(tmp_path):
+    nwb = made.new()
+    nwb.add_trial(BEGIN * 1000, BEGIN * 1000 + 500)
+    source = made.save(nwb, tmp_path / "millis.nwb")
+    with pytest.raises(InputError, match="give away the day"):
+        made.Imported(source, tmp_path, {"consent": {"identifiability": "anonymous"}})
+
+
 def test_they_cannot_be_anonymous(source, tmp_path):
     with pytest.raises(InputError, match="give away the day"):
         made.Imported(source, tmp_path, {"consent": {"identifiability": "anonymous"}})

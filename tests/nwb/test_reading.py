@@ -11,7 +11,7 @@ from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import MEDIA, PARTICIPANT
 from layers_map.nwb.compare import differences
 from layers_map.nwb.header import read_header
-from layers_map.nwb.samples import open_samples
+from layers_map.nwb.samples import SeriesFile
 from layers_map.sources.tree import LocalTree, Tree
 from tests.nwb import made
 from tests.nwb.made import ELECTRODES, VOLTAGES, Imported
@@ -134,7 +134,7 @@ def test_the_stored_unit_and_scaling_are_the_truth(load):
     own = load({f"{RAW}/data@unit": "mV"})
     raw = own.medium("raw")
     assert raw["signal"]["channels"][0]["unit"] == "millivolt"
-    samples = open_samples(own.source, raw)
+    samples = SeriesFile.of(own.source, raw).samples(raw)
     assert [(c.name, c.unit) for c in samples.channels] == [("A2", "V"), ("A0", "V"), ("A1", "V")]
     assert [c.scale for c in samples.channels] == pytest.approx([1e-9, 2e-9, 4e-9])
     assert (samples.channels[0].offset, samples.rate) == (0.0005, 1000)
