@@ -25,7 +25,6 @@ from layers_map.mapping.consent import standing
 from layers_map.settings import Settings
 from layers_map.version import VERSION
 
-STATE = "private/ingest.json"  # inside the bundle, so that both arrive in one rename
 MARKS = (DESCRIPTION, DANDISET)
 
 
@@ -146,7 +145,7 @@ def _check_batch(locations: list[str], out: Path, settings: Settings) -> None:
 def _state(bundle: Path) -> tuple[Row, str | None, str] | None:
     """The row of a bundle that ingest wrote, and the fingerprints of its source and of itself."""
     with suppress(InputError, KeyError, TypeError):
-        state = folder.read_json(bundle, STATE)
+        state = folder.read_json(bundle, folder.INGEST)
         if (bundle / "records/collection.jsonl").exists():
             row = replace(Row(**state["row"]), dataset=bundle.stem, unchanged=True)
             return row, state["source"], state["bundle"]
@@ -259,6 +258,7 @@ def _import(task: Task, opened: Source, settings: Settings, mark: str | None) ->
             findings=tally.findings.to_json(),
         )
         state = {"source": mark, "bundle": fingerprints.of_bundle(draft), "row": asdict(row)}
-        (draft / STATE).touch(mode=0o600)
-        (draft / STATE).write_text(json.dumps(state), encoding="ascii")
+        # Inside the bundle, so that both arrive in one rename.
+        (draft / folder.INGEST).touch(mode=0o600)
+        (draft / folder.INGEST).write_text(json.dumps(state), encoding="ascii")
     return row

@@ -1,15 +1,13 @@
 """Running a batch so that a task that fails, or kills its process, stops no other."""
 
 import signal
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
 from contextlib import contextmanager
 from multiprocessing import get_context
 from typing import TypeVar
 
-from layers_map.bundle.job import start_worker
+from layers_map.bundle.job import can_fork, start_worker
 from layers_map.errors import LayersMapError, require
 
 Task = TypeVar("Task")
@@ -43,8 +41,7 @@ def in_processes(
     """One death breaks a whole pool. The tasks that were running are then tried one by one."""
     pending = list(tasks)
     while pending:
-        can_fork = sys.platform == "linux" and threading.active_count() == 1
-        context = get_context("fork" if can_fork else "spawn")
+        context = get_context("fork" if can_fork() else "spawn")
         lost = []
         with ProcessPoolExecutor(min(count, len(pending)), context, _start_interruptible) as pool:
             for task, result in on_executor(pool, work, pending):

@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 import pytest
 from pyarrow import parquet
 
-from layers_map import InputError, ingest
+from layers_map import Bundle, InputError, ingest
 from layers_map.archives.pools import in_processes
 from tests.archives.stand_ins import media, of_type, public_text, with_doi
 
@@ -121,6 +121,16 @@ def test_addresses_that_differ_only_in_their_query_are_not_taken_for_one(site, n
     with pytest.raises(InputError, match="differ only in") as caught:
         ingest([f"{site.url}/one.nwb?key={key}" for key in ("hunter1", "hunter2")], out)
     assert "hunter" not in str(caught.value)
+
+
+def test_a_bundle_that_was_edited_and_saved_is_still_known(study, out):
+    ingest(study, out)
+    bundle = Bundle.open(out / "study.layers")
+    bundle.collection.name = "my edit"
+    bundle.save()
+    assert redone(study, out) == []
+    (study / "README").write_text("New")
+    assert "--overwrite" in ingest(study, out).rows[0].problem
 
 
 def test_one_dataset_s_settings_are_not_applied_to_all(archive, out):
