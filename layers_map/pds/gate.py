@@ -64,6 +64,7 @@ def cleared(
     except NeedsImport as error:
         source = str(store.source.get("location", "SOURCE"))
         words = ["import", source, "-o", _shown(store.path), "--config", config, "--overwrite"]
+        words += ["--derivatives"] if len(store.uris(wire.COLLECTION)) > 1 else []
         raise InputError(
             f"cannot publish: {error}. Import again with these settings, which replaces any edits, "
             f"and then publish: layers-map {shlex.join(words)}"
@@ -96,20 +97,18 @@ def _name(store: Store, uri: str) -> str:
 
 
 def _check_declared(store: Store, command: str) -> None:
-    lacking = {
-        uri: axes
-        for uri, consent in consents(store).items()
-        if (axes := [axis for axis in AXES if consent[axis] not in AXES[axis]])
-    }
+    lacking: dict[str, list[str]] = {}
+    for uri, consent in consents(store).items():
+        for axis, known in AXES.items():
+            if consent[axis] in (UNDECLARED, ""):
+                lacking.setdefault(uri, []).append(axis)
+            elif consent[axis] not in known:
+                raise InputError(
+                    f"cannot publish: the consent of {_name(store, uri)} has the {axis} "
+                    f"{consent[axis]!r}, which is none of {', '.join(known)}"
+                )
     if not lacking:
         return
-    for uri, axes in lacking.items():
-        consent = store.get(uri)["consent"]
-        for axis in (axis for axis in axes if consent[axis] not in (UNDECLARED, "")):
-            raise InputError(
-                f"cannot publish: the consent of {_name(store, uri)} has the {axis} "
-                f"{consent[axis]!r}, which is none of {', '.join(AXES[axis])}"
-            )
     people = [uri for uri in lacking if nsid_of(uri) == wire.PARTICIPANT] or list(lacking)
     names = ", ".join(_name(store, uri) for uri in people[:SHOWN])
     more = f" and {len(people) - SHOWN:,} more" if people[SHOWN:] else ""

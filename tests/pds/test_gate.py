@@ -188,6 +188,14 @@ def test_a_withdrawal_covers_a_folder_that_extends_the_participant_s_name(
     assert "sub-02" not in json.dumps(account.records())
 
 
+def test_the_import_that_is_asked_for_keeps_the_derivatives(source, tmp_path, refusal):
+    copy = shutil.copytree(source, tmp_path / "source")
+    shutil.copytree(source, copy / "derivatives/cleaned")
+    import_dataset(copy, bundle := tmp_path / "b", derivatives=True)
+    settings = {"consent": GRANTED | {"identifiability": "anonymous"}}
+    assert refusal(bundle, settings=settings).endswith("--overwrite --derivatives")
+
+
 def test_a_withdrawal_reaches_the_model_that_the_caller_holds(account, bundle):
     opened = Bundle.open(bundle)
     person = opened.store.model(KEYS.uri(PARTICIPANT, "sub-02"))
