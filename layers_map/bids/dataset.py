@@ -36,6 +36,7 @@ class Dataset:
     index: Index = field(default_factory=dict)  # of the files in the root folder
     inherited: dict[str, Content] = field(default_factory=dict)
     terms: Wire = field(default_factory=dict)  # licence, ethics and funding, which sessions repeat
+    _standings: dict[str, Standing] = field(default_factory=dict)
 
     @cached_property
     def contents(self) -> Contents:
@@ -55,8 +56,11 @@ class Dataset:
 
     def standing(self, subject: str) -> Standing:
         """`sub-02_old` shares the consent of `sub-02`, unless the settings name it too."""
-        own, settings = self.contents.on_disk(subject), self.job.settings
-        return standing(settings, own if overrides(settings, own) else subject_in(own) or own)
+        if subject not in self._standings:
+            own, settings = self.contents.on_disk(subject), self.job.settings
+            named = own if overrides(settings, own) else subject_in(own) or own
+            self._standings[subject] = standing(settings, named)
+        return self._standings[subject]
 
     def names_the_withdrawn(self, path: str) -> bool:
         subject = subject_in(path) if self.job.settings.participants else None

@@ -11,7 +11,7 @@ TERMS = "licensing ethicsApprovals reproducibility"
 COLLECTION = Places(
     ruled(rules.DATASET, rules.README),
     "kind version pinPolicy contents embargoedUntil parentRef rootRef depth",
-    "localId homepage citation.citeAs",  # from an archive
+    "localId homepage releasedAt citation.citeAs",  # from an archive
 )
 PARTICIPANT = Places(ruled(PARTICIPANTS), "participantId ageReference")
 SESSION = Places(

@@ -1,14 +1,14 @@
 """Which records go with a participant, a session or a medium when it is removed or withdrawn."""
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from layers_map.bundle.keys import head_uri
+from layers_map.bundle.keys import head_uri, nsid_of
 from layers_map.bundle.pins import PATH
 from layers_map.mapping.consent import is_withdrawn
 from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import (
-    COLLECTION,
     EXPRESSION,
     LAYER,
     MEDIA,
@@ -22,6 +22,7 @@ from layers_map.mapping.wire import (
 if TYPE_CHECKING:
     from layers_map.bundle.store import Store
 
+SUBJECT_FOLDER = re.compile(r"(?:^|/)(?P<whole>(?P<label>sub-[^/_]*)[^/]*)(?<!\.nwb)\Z")
 # In the order in which ownership is passed on.
 OWNER_FIELDS = {
     SESSION: ("participantRefs",),
@@ -39,18 +40,22 @@ def _owners(nsid: str, record: Wire) -> set[str]:
     return {uri for value in values for uri in ([value] if isinstance(value, str) else value)}
 
 
+def _namesakes(store: "Store", uris: set[str]) -> set[str]:
+    """Further records of these people: a derivative's own, and folders such as `sub-01_old`."""
+    if all(nsid_of(uri) != PARTICIPANT for uri in uris):
+        return set()
+    paths = {uri: features_of(record).get(PATH, "") for uri, record in store.all(PARTICIPANT)}
+    folders = {uri: match for uri, path in paths.items() if (match := SUBJECT_FOLDER.search(path))}
+    people = {match["whole"] for uri, match in folders.items() if uri in uris}
+    return {uri for uri, match in folders.items() if people & {match["whole"], match["label"]}}
+
+
 def with_dependants(store: "Store", uris: Iterable[str]) -> set[str]:
     """These records and all that belong to them, down to their memberships."""
     found = set(uris)
     if not found:
         return found
-    if len(store.uris(COLLECTION)) > 1:  # a derivative has its own record of the same person
-        folders = {
-            uri: features_of(p).get(PATH, uri).rpartition("/")[2]
-            for uri, p in store.all(PARTICIPANT)
-        }
-        people = {folders[uri] for uri in found if uri in folders}
-        found |= {uri for uri, folder in folders.items() if folder in people}
+    found |= _namesakes(store, found)
     expressions: dict[str, list[bool]] = {}
     for nsid in OWNER_FIELDS:
         for uri in store.uris(nsid):

@@ -15,6 +15,7 @@ from layers_map.mapping.units import EXACT, NANOS, decimal, power, to_digits
 from layers_map.mapping.wire import Wire
 from layers_map.records.formats import MAX_INTEGER
 
+FLOAT_PLACES = 30  # more than a program prints of a float
 Nanos = int | Decimal  # exact: a Decimal only where the source is finer than a nanosecond
 
 
@@ -63,9 +64,9 @@ _exact_length = lru_cache(maxsize=4096)(_exact)  # durations repeat; onsets do n
 
 
 @cache
-def _whole_nanos(exponent: int) -> re.Pattern[str]:
-    """Plain decimals, joined by bars, that are whole nanoseconds and far from any limit."""
-    number = rf"-?[0-9]{{1,6}}+(?:\.[0-9]{{0,{exponent}}}+)?+"
+def _plain(places: int) -> re.Pattern[str]:
+    """Plain decimals, joined by bars, that have at most so many places and are far from a limit."""
+    number = rf"-?[0-9]{{1,6}}+(?:\.[0-9]{{0,{places}}}+)?+"
     return re.compile(rf"{number}(?:\|{number})*+")
 
 
@@ -74,9 +75,13 @@ def exact_nanos(cells: Column, unit: str) -> list[Nanos | None]:
     exponent = power(unit, "ns")
     texts = cast("Sequence[str]", cells)
     joined = "" if None in cells else "|".join(texts)
-    if joined.count("|") == len(cells) - 1 and _whole_nanos(exponent).fullmatch(joined):
+    is_apart = joined.count("|") == len(cells) - 1
+    if is_apart and _plain(exponent).fullmatch(joined):
         pieces = map(str.partition, texts, repeat("."))
         return [int(whole + part.ljust(exponent, "0")) for whole, _, part in pieces]
+    if is_apart and _plain(FLOAT_PLACES).fullmatch(joined):
+        scaled = map(Decimal, f"{joined}|".replace("|", f"e{exponent} ").split())
+        return [whole if (whole := int(nanos)) == nanos else nanos for nanos in scaled]
     return list(map(_exact, cells, repeat(exponent)))
 
 

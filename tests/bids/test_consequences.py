@@ -103,6 +103,7 @@ def test_volumes_follow_an_edited_onset_where_they_are_unevenly_spaced(tmp_path)
 ROWS_OF_OTHERS = {
     "sub-02/eeg/sub-02_task-a_eeg.edf": b"",
     "sub-02/eeg/sub-02_task-a_eeg.json": SIDECAR,
+    "sub-02_old/anat/T1w.nii": b"",
     "sessions.tsv": tsv("participant_id|session_id|pathology", "sub-01|1|none", "sub-02|1|glioma"),
     "scans.tsv": tsv("filename", f"{EEG}_eeg.edf", "sub-02/eeg/sub-02_task-a_eeg.edf"),
     "old_participants.tsv": tsv("participant_id|age", "sub-02|97"),
