@@ -71,8 +71,9 @@ class SidecarMapper:
         """Fill the typed fields, from the samples where they know better. Returns the residue."""
         found: dict[str, Any] = {"numChannels": data.width, "totalSamples": timing.samples}
         found = {k: v for k, v in found.items() if v is not None and whole(public.get(k)) != v}
-        if timing.rate and not self._recording.stated_rate:
-            found["sampleRate"] = float(timing.rate)
+        if timing.rate and not (self._recording.stated_rate and "sampleRate" in public):
+            found["sampleRate"] = float(timing.rate)  # a signal cannot do without one
+        if not self._recording.stated_rate:
             self._shard.findings.add(codes.ASSUMED, self._path, "the rate, from the timestamps")
         for key in found.keys() & public.keys():
             detail = f"{key} is {public[key]!r:.20}, and the samples give {found[key]}"
@@ -87,6 +88,8 @@ class SidecarMapper:
         return {key: value for key, value in public.items() if key in residue or key in found}
 
     def _start(self, stated: dict[str, Any]) -> None:
+        if self._policy.is_withheld(START):
+            return  # it is screened with the rest
         text = stated.get(START)
         if not (moment := parse_moment(text) if isinstance(text, str) else None):
             if text:

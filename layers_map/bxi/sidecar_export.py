@@ -16,7 +16,7 @@ from layers_map.mapping.features import (
     unprefixed,
 )
 from layers_map.mapping.moments import parse_moment
-from layers_map.mapping.privacy import restore
+from layers_map.mapping.privacy import BY_SETTINGS, restore
 from layers_map.mapping.wire import Wire
 
 
@@ -27,10 +27,12 @@ def to_sidecar(store: Store, uri: str, medium: Wire, session: Wire) -> dict[str,
         k: v for k, v in unprefixed(rules.PREFIX, features).items() if not k.startswith(f"{FREE}.")
     }
     residue |= {FREE: free} if (free := unprefixed(rules.FREE_PREFIX, features)) else {}
-    document = restore(residue, store.withheld.of(uri, features[rules.SIDECAR]))
+    withheld = store.withheld.of(uri, features[rules.SIDECAR])
+    document = restore(residue, withheld)
+    was_typed = not any(own.at == (START,) and own.reason == BY_SETTINGS for own in withheld)
     if start := start_text(session, earlier := document.get(START)):
         document[START] = start
-    elif isinstance(earlier, str) and parse_moment(earlier):
+    elif was_typed and isinstance(earlier, str) and parse_moment(earlier):
         del document[START]
     if "signal" in medium:
         document = _from_signal(store, uri, medium | {"session": session}, document, features)

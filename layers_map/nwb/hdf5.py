@@ -3,12 +3,13 @@
 import errno
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5l, h5o, h5r, h5s, h5t
+from h5py import h5a, h5d, h5g, h5l, h5o, h5r, h5s, h5t, h5z
 from numpy.typing import NDArray
 
 from layers_map.errors import InputError
@@ -121,16 +122,19 @@ class Hdf5(Container):
         node = h5d.open(self.file.id, self.stored_name(path))
         if not _is_inside(node):
             raise ElsewhereError(f"/{path} keeps its values in another file")
-        shape = node.shape
-        if shape is None:
-            return np.zeros(0, node.dtype)
-        if shape and (start or stop is not None):
-            rows: NDArray[Any] = h5py.Dataset(node)[start:stop]
-            return rows
-        values = np.zeros(shape, node.dtype)
-        if values.size:
-            node.read(h5s.ALL, h5s.ALL, values)
-        return values
+        try:
+            return _rows(node, start, stop)
+        except OSError:
+            if not (lacking := _lacking_filters(node)):
+                raise
+        with suppress(ImportError):
+            import_module("hdf5plugin")  # registers Blosc, Zstandard and more with HDF5
+        if _lacking_filters(node):
+            raise InputError(
+                f"/{path} is compressed with HDF5 filter {lacking[0]}, which is not installed. "
+                "For the common ones, run: pip install hdf5plugin"
+            )
+        return _rows(node, start, stop)
 
     def reference(self, value: Any) -> Any:
         if not isinstance(value, h5py.Reference) or not value:
@@ -145,15 +149,37 @@ class Hdf5(Container):
         return found
 
 
+def _rows(dataset: Any, start: int, stop: int | None) -> NDArray[Any]:
+    shape = dataset.shape
+    if shape is None:
+        return np.zeros(0, dataset.dtype)
+    if shape and (start or stop is not None):
+        rows: NDArray[Any] = h5py.Dataset(dataset)[start:stop]
+        return rows
+    values = np.zeros(shape, dataset.dtype)
+    if values.size:
+        dataset.read(h5s.ALL, h5s.ALL, values)
+    return values
+
+
+def _lacking_filters(dataset: Any) -> list[int]:
+    made = dataset.get_create_plist()
+    used = (made.get_filter(at)[0] for at in range(made.get_nfilters()))
+    return [number for number in used if not h5z.filter_avail(number)]
+
+
 def _is_text(value: NDArray[Any], dtype: Any) -> bool:
     return bool(dtype == "text" and value.dtype.kind == "O")
 
 
 def _is_inside(dataset: Any) -> bool:
-    """External storage can name any file on this machine, so it is never read."""
+    """External storage and virtual datasets can name any file on this machine: never read."""
     if dataset.get_type().get_size() > MAX_VALUE_BYTES:
         return False
-    return dataset.get_offset() is not None or not dataset.get_create_plist().get_external_count()
+    if dataset.get_offset() is not None:
+        return True
+    made = dataset.get_create_plist()
+    return made.get_layout() != h5d.VIRTUAL and not made.get_external_count()
 
 
 def _selected_rows(space: Any) -> list[int]:

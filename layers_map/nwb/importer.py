@@ -35,7 +35,7 @@ from layers_map.nwb.names import FileKeys, participant_uri, pin_source
 from layers_map.nwb.renaming import check_names, relabelled
 from layers_map.nwb.screening import Screen
 from layers_map.nwb.series import Series, find_series, medium_of, nature
-from layers_map.nwb.session import session_fields, take_session_part
+from layers_map.nwb.session import session_fields, take_session_part, withholds_start
 from layers_map.nwb.subject import Subject
 from layers_map.nwb.walker import is_series, read_document
 from layers_map.sources.tree import Tree
@@ -95,10 +95,10 @@ class Importer:
         for table in self.tables.values():
             times += far_times.onsets(table.columns, table.layout.timing)
         is_far = any(map(far_times.is_far, times))
-        if is_far and self.guarded:
+        if is_far and (self.guarded or withholds_start(self.shard.job.policy)):
             raise InputError(
                 "its times count from a distant zero, such as 1970, and would give away the "
-                "day that the consent settings withhold. Count them from the session's start"
+                "day that the settings withhold. Count them from the session's start"
             )
         if shift := far_times.shift_for(times):
             document[far_times.SHIFT] = shift

@@ -9,7 +9,7 @@ from layers_map.mapping import privacy
 from layers_map.mapping.conversions import given
 from layers_map.mapping.features import features_of
 from layers_map.mapping.moments import Moment, parse_moment, session_start
-from layers_map.mapping.privacy import Hidden
+from layers_map.mapping.privacy import Hidden, Policy
 from layers_map.mapping.units import NANOS
 from layers_map.mapping.wire import Wire, clip
 from layers_map.nwb import codes
@@ -33,6 +33,10 @@ ROOT_KEYS = ("identifier", "session_description", START, TIME_ZERO, "file_create
 
 def moment_of(value: Any) -> Moment | None:
     return parse_moment(value) if isinstance(value, str) else None
+
+
+def withholds_start(policy: Policy) -> bool:
+    return policy.is_withheld(START) or policy.is_withheld("startedAt")
 
 
 def iso_text(moment: Moment) -> str:
@@ -73,11 +77,12 @@ def session_fields(
     start, zero = (m and m.in_zone(zone) for m in map(moment_of, (text, zero_text)))
     marks: dict[str, str] = {}
     hidden: list[Hidden] = []
-    if start:
+    is_barred = withholds_start(shard.job.policy)
+    if start and not is_barred:
         fields["startedAt"], marks = typed_start(shard, path, start, guarded=guarded)
-    elif text is not None:
+    elif text is not None and not start:
         shard.findings.add(shared_codes.UNTYPED, path, START)
-    if text is not None and (guarded or not start):
+    if text is not None and (guarded or is_barred or not start):
         hidden.append(((START,), privacy.DATE, text))
     elif start and text != iso_text(start):
         residue[START] = text
@@ -87,7 +92,7 @@ def session_fields(
     fields["clock"] = "custom" if shift else "session-start"
     if shift:
         shard.findings.add(codes.OWN_TIME_ZERO, path)
-        marks |= {} if guarded else {ZERO: str(shift)}
+        marks |= {} if guarded or is_barred else {ZERO: str(shift)}
     if zero_text not in (None, text):
         hidden.append(((TIME_ZERO,), privacy.DATE, zero_text))
     if hidden:

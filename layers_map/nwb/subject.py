@@ -114,7 +114,8 @@ def add_participant(shard: Shard, subject: Subject, path: str) -> str:
     if not subject.is_named:
         shard.findings.add(codes.UNNAMED_SUBJECT, path)
         residue |= {key: public[key] for key in named if key in public}
-    if not given(part.get("age")) and (age := _age_at(part.get("date_of_birth"), subject.start)):
+    is_derived = not (is_barred or given(part.get("age")))
+    if is_derived and (age := _age_at(part.get("date_of_birth"), subject.start)):
         fields |= compact(ageMonths=age[0], ageIsCapped=age[1])
         marks[AGE_SOURCE] = f"derived {age[0]}"
     if "ageMonths" not in fields and "age" not in public:

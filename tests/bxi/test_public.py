@@ -106,3 +106,14 @@ def test_timestamps_do_not_give_away_a_start_that_was_removed_or_moved(tmp_path,
     bundle.sessions[0].started_at = start
     bundle.export("bxi", tmp_path / "out", data=folder, public=True)
     assert column(tmp_path / "out", "timestamps")[:2] == [0, 4000]
+
+
+def test_a_start_that_the_settings_withhold_is_in_no_record_and_comes_back(tmp_path):
+    folder = made.recording(tmp_path / "rec1")
+    found = Imported(folder, privacy={"withhold": ["startedAt", "sampleRate"]})
+    assert not found.findings.failed()
+    assert "2024-06-10" not in found.public_text()
+    Bundle.open(found.path).export("bxi", tmp_path / "whole")
+    assert made.load(tmp_path / "whole/metadata.json") == made.metadata()
+    export_public(found, folder, tmp_path / "out")
+    assert column(tmp_path / "out", "timestamps")[:2] == [0, 4000]

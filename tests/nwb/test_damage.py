@@ -76,6 +76,25 @@ def test_external_storage_is_never_read(rich, tmp_path):
     assert "not for records" not in own.public_text()
 
 
+def test_a_virtual_dataset_is_never_read(rich, tmp_path):
+    with h5py.File(aside := tmp_path / "aside.h5", "w") as file:
+        file["text"] = np.array([b"not for records"])
+    layout = h5py.VirtualLayout((1,), "S15")
+    layout[:] = h5py.VirtualSource(aside, "text", (1,))
+    with h5py.File(path := changed(rich, tmp_path / "out.nwb", {}), "a") as file:
+        file.create_virtual_dataset("general/protocol", layout)
+    assert "not for records" not in Imported(path, tmp_path).public_text()
+
+
+def test_a_compression_that_is_not_installed_is_named(rich, tmp_path):
+    stamps = "processing/behavior/Position/head/timestamps"
+    with h5py.File(path := changed(rich, tmp_path / "out.nwb", {stamps: None}), "a") as file:
+        packing = {"chunks": (50,), "compression": 300, "allow_unknown_filter": True}
+        file.create_dataset(stamps, (50,), "f8", **packing).id.write_direct_chunk((0,), b"packed")
+    with pytest.raises(InputError, match="timestamps is compressed with HDF5 filter 300"):
+        Imported(path, tmp_path)
+
+
 def test_an_uneven_table_is_a_finding(load):
     own = load({"intervals/trials/correct": [True]})
     assert "nwb-uneven-table" in own.codes

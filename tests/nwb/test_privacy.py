@@ -145,3 +145,16 @@ def test_a_public_export_opens_though_a_required_text_is_withheld(tmp_path, with
         read = io.read()
         assert read.icephys_electrodes["pipette"].description == ""
         assert read.processing["steps"].description == ""
+
+
+@pytest.mark.parametrize("name", ["session_start_time", "startedAt"])
+def test_a_start_that_the_settings_withhold_is_in_no_record_and_comes_back(load, name):
+    own = load(settings={"privacy": {"withhold": [name]}})
+    assert "2021-03-04" not in own.public_text()
+    assert judge.reading(own.export())["session"] == judge.reading(own.source)["session"]
+    assert b"2021-03-04" not in own.export("public", public=True, data=own.source).read_bytes()
+
+
+def test_a_withheld_age_is_not_worked_out_from_the_birth(load):
+    own = load({"general/subject/age": None}, {"privacy": {"withhold": ["age"]}})
+    assert "ageMonths" not in own.participant
