@@ -68,7 +68,7 @@ def test_shared_events_go_with_their_last_layer(tmp_path):
 @pytest.mark.parametrize(
     ("owner", "field", "value", "named"),
     [
-        (lambda b: b.collection, "homepage", "https://example.org", "collection's homepage"),
+        (lambda b: b.collection, "stability", "stable", "collection's stability"),
         (lambda b: b.participants[0], "hearing_status", "deaf", "participant's hearingStatus"),
         (lambda b: b.sessions[0], "started_at", "2020-01-01T00:00:00Z", "session's startedAt"),
         (lambda b: b.sessions[0], "session_id", "ses-x", "session's sessionId"),
