@@ -92,6 +92,12 @@ NOT_WRITTEN = Code(
     "NWB has no place for this, so it is left out",
     "Keep the bundle beside the export.",
 )
+LOOSE_END = Code(
+    "nwb-loose-end",
+    "warning",
+    "A link or a reference names an object that is not in the export, so pynwb may not read it",
+    "If you removed a series, keep it, or remove what refers to it too.",
+)
 FILLED_IN = Code(
     "nwb-filled-in",
     "warning",

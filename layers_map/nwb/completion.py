@@ -97,7 +97,15 @@ def without_samples(document: Document) -> Document:
     for key, value in document.items():
         if is_a(value, "shape"):
             document[key] = value | {"shape": [0, *value["shape"][1:]]}
+        elif _shares_removed_samples(document, key):
+            document[key] = {"shape": [0], "dtype": "float64"}
     return document | hollow
+
+
+def _shares_removed_samples(document: Document, key: str) -> bool:
+    link = document[key]
+    is_shared = key.endswith(("/data", "/timestamps")) and is_a(link, "link") and "file" not in link
+    return is_shared and parent(link["link"]) not in document
 
 
 def as_current(document: Document, place: str, findings: Findings) -> Document:

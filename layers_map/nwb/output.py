@@ -18,6 +18,7 @@ from layers_map.nwb.document import (
     is_a,
     leaf,
     object_of,
+    resolve,
     unescape,
 )
 from layers_map.nwb.hdf5 import TEXT, TEXT_IN_MEMORY, Hdf5
@@ -57,6 +58,7 @@ class _File:
         self.file, self.document = file, document
         self.later: list[tuple[h5py.Dataset, Any, Any]] = []  # references need their targets
         self.references: dict[str, Any] = {}
+        self.named: set[str] = set()  # what links and references name
 
     def _stored(self, value: Any, dtype: Any) -> Any:
         if isinstance(dtype, list) and type(value) is list and value and type(value[0]) is not list:
@@ -70,6 +72,7 @@ class _File:
         path = value["ref"] if is_a(value, "ref") else None
         if path is not None and path not in self.references:
             target = self.file.get(f"/{unescape(path)}")
+            self.named.add(path)
             self.references[path] = h5py.Reference() if target is None else target.ref
         return self.references.get(path, h5py.Reference()) if dtype == "ref" else value  # type: ignore[arg-type]
 
@@ -102,6 +105,8 @@ class _File:
         elif is_a(value, "link"):
             target = f"/{unescape(value['link'])}"
             file = value.get("file")
+            if not file:
+                self.named.add(value["link"])
             self.file[name] = h5py.ExternalLink(file, target) if file else h5py.SoftLink(target)
         elif is_a(value, "schema"):
             self.file[name] = orjson.dumps(value["schema"]).decode()
@@ -162,7 +167,8 @@ class _File:
                     nodes[path].attrs.create(unescape(name), array)
 
 
-def write_file(place: str, document: Document) -> None:
+def write_file(place: str, document: Document) -> int:
+    """Returns how many objects that links or references name are not in the file."""
     # Attributes over 64 kB, such as the names of thousands of columns, need the 1.8 layout.
     with h5py.File(place, "x", libver=("v108", "v110")) as file:
         out = _File(file, document)
@@ -174,3 +180,4 @@ def write_file(place: str, document: Document) -> None:
         for schemas in ("specifications", "general/specifications"):
             if schemas in document:
                 file.attrs[".specloc"] = file[schemas].ref
+    return sum(resolve(document, path) is None for path in out.named - document.keys())

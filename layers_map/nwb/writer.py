@@ -107,7 +107,12 @@ def _write_sitting(
         findings.add(codes.NOT_WRITTEN, name, "samples in another format: use `convert`")
     document = completion.as_current(completion.without_samples(document), name, findings)
     completion.fill_objects(document, [k.removesuffix(TYPE) for k in document if k.endswith(TYPE)])
-    write_file(output.place(name), document)
+    _write_document(document, name, output)
+
+
+def _write_document(document: Document, name: str, output: Output) -> None:
+    if missing := write_file(output.place(name), document):
+        output.findings.add(codes.LOOSE_END, name, count=missing)
 
 
 def _without_loose_ends(document: Document) -> Document:
@@ -134,7 +139,7 @@ def _write_with_source(
         completion.fill_objects(document, added)
         if "@help" in document:  # schemas before 2.1 ask it of every object
             document |= {f"{own}@help": "" for own in added if own + TYPE in document}
-        write_file(output.place(name), document)
+        _write_document(document, name, output)
     for medium in sitting.media.values():
         beside = {
             p: pin for p, pin in pins_of(medium).items() if p != features_of(medium).get(PATH)

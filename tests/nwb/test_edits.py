@@ -1,8 +1,10 @@
 """An edit is in the export, or a finding names it."""
 
 import h5py
+import pynwb
 import pytest
 
+from layers_map.api.bundle import Bundle
 from layers_map.mapping.wire import PARTICIPANT, SESSION
 from layers_map.records import RECORD_TYPES
 from tests.nwb.made import ELECTRODES, Imported
@@ -51,3 +53,23 @@ def test_anatomy_becomes_a_column_and_is_read_again(load, series):
         assert list(file[f"{ELECTRODES}/anatomy_id"]) == [b"UBERON:0002421", b"", b"", b""]
     sensor = Imported(path, own.folder / "again").medium("lfp")["signal"]["sensors"][0]
     assert HIPPOCAMPUS.items() <= sensor["anatomyRef"].items()
+
+
+@pytest.mark.parametrize("with_data", [False, True])
+def test_a_series_outlives_the_one_whose_timestamps_it_shares(load, tmp_path, with_data):
+    own = load()
+    bundle = Bundle.open(own.store.path)
+    bundle.media.remove(next(medium for medium in bundle.media if medium.title == "head"))
+    findings = bundle.export("nwb", tmp_path / "out", data=own.source if with_data else None)
+    assert "nwb-loose-end" not in {finding.code for finding in findings}
+    with pynwb.NWBHDF5IO(tmp_path / "out" / own.source.name) as io:
+        gaze = io.read().processing["behavior"]["EyeTracking"]["left_eye"]
+        assert len(gaze.timestamps) == (50 if with_data else 0)
+
+
+def test_a_link_to_a_series_that_was_removed_is_a_finding(load, tmp_path):
+    own = load({"processing/behavior/source": h5py.SoftLink("/acquisition/lfp")})
+    bundle = Bundle.open(own.store.path)
+    assert "nwb-loose-end" not in {finding.code for finding in bundle.export("nwb", tmp_path / "a")}
+    bundle.media.remove(next(medium for medium in bundle.media if medium.title == "lfp"))
+    assert "nwb-loose-end" in {finding.code for finding in bundle.export("nwb", tmp_path / "b2")}
