@@ -6,23 +6,25 @@ import weakref
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from layers_map.api import mne_bridge, tabling
 from layers_map.api.exporting import export_store
 from layers_map.api.formats import Source
-from layers_map.api.importing import Config, import_dataset, no_collection_pauses
+from layers_map.api.importing import Config, import_dataset
 from layers_map.api.mne_bridge import Data
 from layers_map.bundle import folder
 from layers_map.bundle.anchors import Resolved, resolve
 from layers_map.bundle.clocks import Clocks
+from layers_map.bundle.grounding import ground_records
 from layers_map.bundle.job import Job, Progress
 from layers_map.bundle.keys import nsid_of
+from layers_map.bundle.layers import layers_named, layers_on
 from layers_map.bundle.mending import realign
-from layers_map.bundle.query import Records, layers_named, layers_on
+from layers_map.bundle.query import Records
 from layers_map.bundle.save import save
 from layers_map.bundle.store import Store
+from layers_map.collector import no_collection_pauses
 from layers_map.errors import NotFoundError
 from layers_map.findings import Findings
 from layers_map.mapping import wire
@@ -192,8 +194,9 @@ class Bundle:
 
     def report(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write an overview of the dataset as one HTML file."""
-        write = resolve_name("layers_map.api.reporting:write_report")
-        write(self.store, path, overwrite=overwrite)
+        from layers_map.api.reporting import write_report
+
+        write_report(self.store, path, overwrite=overwrite)
 
     def validate(self) -> Findings:
         """What is wrong with the records as they are now, edits included."""
@@ -217,8 +220,7 @@ class Bundle:
                 shutil.copytree(store.path, draft, dirs_exist_ok=True)
             else:
                 # Models that were handed out get the identifiers that are saved.
-                ground = resolve_name("layers_map.api.grounding:ground_records")
-                ground(store, self.settings, list(store.models))
+                ground_records(store, self.settings, list(store.models))
                 save(store, Job(draft, self.settings))
             if is_own and (state := store.path / folder.INGEST).exists():
                 shutil.copy(state, draft / folder.INGEST)

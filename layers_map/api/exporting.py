@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 
 from layers_map.api.formats import DESCRIPTION, function, named
-from layers_map.api.importing import Config, no_collection_pauses
+from layers_map.api.importing import Config
 from layers_map.bundle import codes
 from layers_map.bundle.job import Progress, Workers
 from layers_map.bundle.output import Output
 from layers_map.bundle.ownership import orphans, withdrawn_records
 from layers_map.bundle.pins import pins_of
 from layers_map.bundle.store import Store
+from layers_map.collector import no_collection_pauses
 from layers_map.errors import InputError, OutputError
 from layers_map.findings import Findings
 from layers_map.mapping.wire import MEDIA

@@ -2,24 +2,21 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from layers_map.api.bundle import Bundle
 from layers_map.api.importing import Config
-from layers_map.bundle.keys import nsid_of
-from layers_map.bundle.ownership import orphans
+from layers_map.bundle.grounding import GROUNDED_TYPES, ground_records
 from layers_map.bundle.store import Store
 from layers_map.mapping.grounding import Grounder
 from layers_map.mapping.grounding.marks import marks_of
 from layers_map.mapping.grounding.sites import held, sites
 from layers_map.mapping.grounding.tables import spelling
 from layers_map.mapping.grounding.vocabulary import KINDS, form_of
-from layers_map.mapping.wire import COLLECTION, MEDIA, PARTICIPANT, SESSION, Wire, ref_uuid
+from layers_map.mapping.wire import Wire, ref_uuid
 from layers_map.settings import Settings
-
-GROUNDED_TYPES = (COLLECTION, PARTICIPANT, SESSION, MEDIA)
 
 
 class Ungrounded(NamedTuple):
@@ -30,10 +27,6 @@ class Ungrounded(NamedTuple):
 
 def opened(bundle: Bundle | str | Path) -> Bundle:
     return bundle if isinstance(bundle, Bundle) else Bundle.open(bundle)
-
-
-def public_part(bundle: Bundle) -> Store:
-    return bundle.store.public().without(orphans(bundle.store))
 
 
 def _tasks_with_terms(store: Store, session: Wire) -> Iterator[str]:
@@ -69,7 +62,7 @@ def ungrounded(*bundles: Bundle | str | Path, settings: Config = None) -> list[U
     spelt: dict[tuple[str, str], str] = {}
     for bundle in map(opened, bundles):
         grounder = Grounder(bundle.settings if settings is None else Settings.load(settings))
-        store = public_part(bundle)
+        store = bundle.store.public()
         for _, record in (one for nsid in GROUNDED_TYPES for one in store.all(nsid)):
             for kind, word in _open_words(store, grounder.ground(record)):
                 counts[kind, spelt.setdefault((kind, spelling(word)), word)] += 1
@@ -90,17 +83,6 @@ def as_settings(words: list[Ungrounded]) -> str:
         lines = tables.setdefault(kind, [f"[groundings.{kind}]  # {form_of(kind)}"])
         lines.append(f'{_toml_string(word)} = ""  # {uses:,} {"use" if uses == 1 else "uses"}')
     return "\n\n".join("\n".join(lines) for lines in tables.values())
-
-
-def ground_records(store: Store, settings: Settings, uris: Iterable[str]) -> int:
-    """Ground these records as models, and give the number that changed."""
-    grounder, changed = Grounder(settings), 0
-    for uri in [uri for uri in uris if nsid_of(uri) in GROUNDED_TYPES]:
-        record = store.get(uri)
-        if (grounded := grounder.ground(record)) != record:
-            store.update(uri, grounded)
-            changed += 1
-    return changed
 
 
 def ground(bundle: Bundle, settings: Config = None) -> int:

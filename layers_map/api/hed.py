@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from layers_map.api.bundle import Bundle
-from layers_map.api.grounding import opened, public_part
+from layers_map.api.grounding import opened
 from layers_map.bids import layout, standard
 from layers_map.bids.event_tables import event_format
 from layers_map.bids.holdings import holdings
@@ -111,7 +111,7 @@ def hed_strings(bundle: Bundle | str | Path, *, expand: bool = False) -> Iterato
 
     `expand` replaces each Def by a Def-expand group, so that a string stands alone.
     """
-    for table in _tables(public_part(opened(bundle))):
+    for table in _tables(opened(bundle).store.public()):
         strings = table.assembler.assemble(table.columns, expand=expand)
         for row, (uuid, text) in enumerate(zip(table.uuids, strings, strict=True), 1):
             if text:
@@ -145,7 +145,7 @@ def validate_hed(bundle: Bundle | str | Path, *, version: str | None = None) -> 
     hed, pandas = require("hed", "hed"), require("pandas", "hed")
     findings = Findings()
     sidecars: dict[tuple[str, tuple[str, ...]], Any] = {}
-    for table in _tables(public_part(opened(bundle))):
+    for table in _tables(opened(bundle).store.public()):
         stated = version or table.version or []
         versions = tuple(map(str, stated if isinstance(stated, list) else [stated]))
         if not versions or (schema := _schema(versions)) is None:

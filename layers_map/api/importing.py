@@ -1,9 +1,7 @@
 """Importing a source into a bundle."""
 
-import gc
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -13,6 +11,7 @@ from layers_map.api.formats import Source, detect, function, is_archived, named,
 from layers_map.bundle import folder
 from layers_map.bundle.job import Job, Progress, Workers
 from layers_map.bundle.tally import Tally
+from layers_map.collector import no_collection_pauses
 from layers_map.errors import InputError, did_you_mean
 from layers_map.findings import Findings
 from layers_map.mapping.consent import label_of
@@ -27,17 +26,6 @@ class Imported(NamedTuple):
     counts: dict[str, int]
     modalities: dict[str, int]  # media of each
     findings: Findings
-
-
-@contextmanager
-def no_collection_pauses() -> Iterator[None]:
-    """Records are trees of millions of small objects: the cycle collector finds nothing in them."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 50, 100)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def import_dataset(

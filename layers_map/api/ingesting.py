@@ -22,6 +22,7 @@ from layers_map.bundle.job import Job, Progress, Workers, now
 from layers_map.cores import core_count
 from layers_map.errors import InputError, LayersMapError, OutputError
 from layers_map.mapping.consent import standing
+from layers_map.mapping.conversions import fold
 from layers_map.settings import Settings
 from layers_map.version import VERSION
 
@@ -71,6 +72,7 @@ def ingest(
     _check_batch(list(found), out, loaded)
     earlier = _earlier_rows(out)
     names, count = _names(list(found), earlier), jobs or core_count()
+    _check_own_settings(out, names.values())
     options = (derivatives, fetch, overwrite, now(), jobs if len(found) == 1 else 1)
     tasks = [
         Task(source, place, out / f"{names[place]}.layers", loaded, *options)
@@ -173,6 +175,17 @@ def _names(locations: list[str], earlier: dict[str, Row]) -> dict[str, str]:
         mark = blake2b(os.fsencode(place), digest_size=4).hexdigest()
         known[_text(place)] = name if uses[name.casefold()] == 1 else f"{name}-{mark}"
     return {place: known[_text(place)] for place in locations}
+
+
+def _check_own_settings(out: Path, names: Iterable[str]) -> None:
+    """A file that misses its dataset's name by a slip would leave its withdrawals unheeded."""
+    lacking = {fold(name): name for name in names if not (out / f"{name}.toml").exists()}
+    for file in out.glob("*.[Tt][Oo][Mm][Ll]*"):
+        stem = re.sub(r"(?i)(\.layers)?\.toml(\.txt)?\Z", "", file.name)
+        if (name := lacking.get(fold(stem))) and (
+            stem == name or not (out / f"{stem}.layers").exists()
+        ):
+            raise InputError(f"{file} seems meant for {name}. Name it {name}.toml")
 
 
 def _text(name: str) -> str:

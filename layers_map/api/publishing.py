@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from layers_map.api.bundle import Bundle
-from layers_map.api.importing import Config, no_collection_pauses
+from layers_map.api.importing import Config
 from layers_map.bundle import folder
 from layers_map.bundle.job import Job, Progress, Workers
 from layers_map.bundle.keys import PLACEHOLDER_DID, Keys, did_of, key_of, nsid_of
@@ -17,6 +17,7 @@ from layers_map.bundle.ownership import orphans, withdrawn_records
 from layers_map.bundle.save import save
 from layers_map.bundle.store import Store
 from layers_map.bundle.validation import validate_paths, validate_store
+from layers_map.collector import no_collection_pauses
 from layers_map.errors import InputError, OutputError
 from layers_map.findings import Findings
 from layers_map.mapping.consent import is_withdrawn

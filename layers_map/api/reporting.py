@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from layers_map.api.importing import no_collection_pauses
 from layers_map.bundle.job import Workers
 from layers_map.bundle.store import Store
+from layers_map.collector import no_collection_pauses
 from layers_map.report.page import render
 from layers_map.sources.staging import staged_file
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from layers_map.api.importing import no_collection_pauses
 from layers_map.bundle.job import Progress, Workers
 from layers_map.bundle.store import Store
 from layers_map.bundle.tables import NAMES
+from layers_map.collector import no_collection_pauses
 from layers_map.errors import InputError
 from layers_map.sources.staging import staged
 

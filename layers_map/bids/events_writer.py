@@ -14,7 +14,7 @@ from layers_map.bids.names import DESCRIPTION
 from layers_map.bids.placement import Whole
 from layers_map.bundle.clocks import Clocks, exact_rate, span_of
 from layers_map.bundle.events import to_columns
-from layers_map.bundle.pins import OBJECT
+from layers_map.bundle.layers import layer_name
 from layers_map.bundle.tables.extras import withheld_by_row
 from layers_map.mapping.features import features_of, with_features
 from layers_map.mapping.privacy import restore_columns
@@ -55,7 +55,7 @@ def write_layers(export: Export, layers: list[str], media: Mapping[str, MediumWr
     clocks = Clocks(store)
     for uri, features in added:
         head = store.head(uri)
-        title = head.get("labelSet") or features.get(OBJECT, "").rpartition("/")[2]
+        title = layer_name(head, features, default="")
         placed = list(_on_each_recording(export, clocks, uri, head, media, title))
         if not placed:
             export.findings.add(

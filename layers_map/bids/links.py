@@ -1,5 +1,6 @@
 """Sidecar values that name other recordings, such as IntendedFor."""
 
+import re
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from layers_map.mapping.conversions import Context, Contextual, Conversion
 from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import MEDIA
 
+TOP_FOLDER = re.compile(r"(|.*?/)((?:sub|tpl)-[^/]*)/")  # after the root of its dataset
 LINKING_KEYS = ("IntendedFor", "AssociatedEmptyRoom", "AnatomicalImage")
 
 
@@ -54,8 +56,8 @@ class Links:
 
     def __init__(self, store: Store, uri: str, name: Name, traced: Container[str]) -> None:
         self._store, self._uri, self._name, self._traced = store, uri, name, traced
-        self.subject = next((p for p in name.folder.split("/") if p.startswith("sub-")), "")
-        self._root = name.path.rpartition(f"{self.subject}/")[0]
+        top = TOP_FOLDER.match(name.path)
+        self._root, self.subject = top.groups() if top else ("", "")
 
     def names(self, uri: str | None, written: Any) -> dict[str, dict[str, str]]:
         """The names by which a typed reference to another medium is written."""
@@ -70,7 +72,7 @@ class Links:
         return [parse_name(path).stem for path in linked_stems(link, self.subject)]
 
     def _is_removed(self, link: Any) -> bool:
-        if layout.fingerprint(link) not in self._traced:
+        if not self.subject or layout.fingerprint(link) not in self._traced:
             return False
         keys = Keys.of_record(self._uri)
         # Another tool may have given the records other keys, and then they say nothing.

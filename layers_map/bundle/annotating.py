@@ -9,12 +9,12 @@ from layers_map.bundle.anchors import Row, SpanMaker, number
 from layers_map.bundle.clocks import Clocks, Timebase
 from layers_map.bundle.job import now
 from layers_map.bundle.keys import Keys, key_of
-from layers_map.bundle.query import layer_name, layers_on
+from layers_map.bundle.layers import layers_on, name_in
 from layers_map.bundle.store import Store
 from layers_map.errors import InputError, LayersMapError, did_you_mean
 from layers_map.mapping.consent import is_guarded
 from layers_map.mapping.events import row_uuid
-from layers_map.mapping.features import features_of, with_features
+from layers_map.mapping.features import with_features
 from layers_map.mapping.privacy import Hidden, Policy
 from layers_map.mapping.wire import EXPRESSION, LAYER, Wire, compact
 from layers_map.schema.lexicon import definition
@@ -120,9 +120,7 @@ def _check_name(store: Store, target: str, name: str, own: str, replace: bool) -
         raise InputError(f"there is a layer named {name!r} already: pass replace=True")
     for uri in (uri for uri in layers_on(store, target) if uri != own):
         head = store.head(uri)
-        expression = store.get(head["expression"]) if head["expression"] in store else {}
-        is_source = head.get("sourceMethod") == FROM_THE_SOURCE
-        if is_source and layer_name(head, features_of(expression)) == name:
+        if head.get("sourceMethod") == FROM_THE_SOURCE and name_in(store, head) == name:
             raise InputError(f"{name!r} names the source's own events: choose another name")
 
 

@@ -1,118 +1,20 @@
 """The records of one type in an open bundle, as models: listed, found, added and removed."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from layers_map.bundle import ownership
-from layers_map.bundle.pins import OBJECT, PATH
+from layers_map.bundle.describing import SHORT_NAMES, Describer
+from layers_map.bundle.pins import PATH
 from layers_map.bundle.store import Store
 from layers_map.errors import InputError, NotFoundError, did_you_mean
-from layers_map.mapping.consent import label_of
 from layers_map.mapping.features import features_of
-from layers_map.mapping.wire import LAYER, MEDIA, PARTICIPANT, SESSION, Wire, ref_uuid
+from layers_map.mapping.wire import LAYER, MEDIA, PARTICIPANT, SESSION
 
 if TYPE_CHECKING:
     from layers_map.records.base import Record
 
 Model = TypeVar("Model", bound="Record")
-
-ENTITY = re.compile(r"(?:^|_)([a-z]+)-([^_.]+)")
-SHORT_NAMES = {"sub": "subject", "ses": "session", "acquisition": "acq", "participant": "subject"}
-
-
-def layer_name(head: Wire, features: Mapping[str, str]) -> str:
-    """A layer's own name, or that of its table in the source. `features` are its expression's."""
-    return head.get("labelSet") or features.get(OBJECT, "").rpartition("/")[2] or "events"
-
-
-def layers_on(store: Store, uri: str) -> list[str]:
-    """The layers of a medium or a session, with those of its session or its media."""
-    record = store.get(uri)
-    if record["$type"] == SESSION:
-        media = filter(None, (stream.get("mediaRef") for stream in record["streams"]))
-        return store.layers_of(uri) + [
-            layer
-            for layer in dict.fromkeys(layer for own in media for layer in store.layers_of(own))
-            if store.peek(layer, "sessionRef") != uri
-        ]
-    found = [record.get("signal", {}).get("eventLayerRef"), *store.layers_of(uri)]
-    if session := record.get("sessionRef"):
-        found += [own for own in store.layers_of(session) if "mediaRefs" not in store.head(own)]
-    return [layer for layer in dict.fromkeys(found) if layer in store]
-
-
-def layers_named(store: Store, layers: list[str], name: str) -> list[str]:
-    def own_name(head: Wire) -> str:
-        expression = store.get(head["expression"]) if head["expression"] in store else {}
-        return layer_name(head, features_of(expression))
-
-    names = {uri: own_name(store.head(uri)) for uri in layers}
-    if name not in names.values():
-        listed = ", ".join(map(repr, dict.fromkeys(names.values()))) or "none"
-        hint = did_you_mean(name, names.values()) or f" It has: {listed}."
-        raise NotFoundError(f"this recording has no layer named {name!r}.{hint}")
-    return [uri for uri in layers if names[uri] == name]
-
-
-class Describer:
-    """The names by which records are found: subject, session, task, run, path and more."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._owners: dict[str, Wire] = {}
-
-    def _owner(self, uri: str | None) -> Wire:
-        if uri is None or uri not in self._store:
-            return {}
-        if uri not in self._owners:
-            self._owners[uri] = self._store.get(uri)
-        return self._owners[uri]
-
-    def describe(self, record: Wire) -> dict[str, str]:
-        nsid = record["$type"]
-        if nsid == LAYER:
-            target = next(iter(record.get("mediaRefs", ())), record.get("sessionRef"))
-            names = self.describe(owner) if (owner := self._owner(target)) else {}
-            own = features_of(self._owner(record["expression"]))
-            found = {"name": layer_name(record, own), "path": own.get(PATH)}
-            return names | _known(found | {"object": own.get(OBJECT), "kind": record["kind"]})
-        session = record if nsid == SESSION else self._owner(record.get("sessionRef"))
-        person = next(
-            iter(record.get("participantRefs") or session.get("participantRefs", ())), None
-        )
-        participant = record if nsid == PARTICIPANT else self._owner(person)
-        found = {
-            "subject": label_of(participant.get("participantId", "")),
-            "session": session.get("sessionId", "").removeprefix("ses-"),
-            "task": session.get("task") if nsid == SESSION else None,
-        }
-        return (self._medium(record, session) if nsid == MEDIA else {}) | _known(found)
-
-    @staticmethod
-    def _medium(record: Wire, session: Wire) -> dict[str, str]:
-        features = features_of(record)
-        folders, _, name = features.get(PATH, "").rpartition("/")
-        stream = ref_uuid(record.get("stream"))
-        runs: Iterator[Wire] = (
-            r for r in session.get("runs", ()) if stream in map(ref_uuid, r.get("streams", ()))
-        )
-        found = {
-            "task": next(runs, {}).get("task"),
-            **{SHORT_NAMES.get(key, key): label for key, label in ENTITY.findall(name)},
-            "path": features.get(PATH),
-            "object": features.get(OBJECT),
-            "name": features.get(OBJECT, "").rpartition("/")[2],
-            "datatype": folders.rpartition("/")[2],
-            "suffix": name.partition(".")[0].rpartition("_")[2],
-            "kind": record["kind"],
-            "modality": record.get("signal", {}).get("modality"),
-        }
-        return _known(found)
-
-
-def _known(names: dict[str, Any]) -> dict[str, str]:
-    return {name: value for name, value in names.items() if value}
 
 
 def _matches(name: str, wanted: object, label: str | None) -> bool:

@@ -13,6 +13,7 @@ import orjson
 from layers_map.bundle import folder, parts
 from layers_map.bundle.keys import PART, Keys, head_uri, key_of, nsid_of, part_uri
 from layers_map.bundle.lines import Line, parse, scan, uri_in
+from layers_map.bundle.ownership import orphans, withdrawn_records
 from layers_map.bundle.private import Private, read_withheld
 from layers_map.errors import InputError, NotFoundError
 from layers_map.findings import Findings
@@ -90,8 +91,6 @@ class Store:
 
     def public(self) -> Self:
         """The same bundle as it is without `private/`."""
-        from layers_map.bundle.ownership import orphans, withdrawn_records
-
         view = self.without(withdrawn_records(self) | orphans(self))
         view.__dict__.pop("withheld", None)
         view.with_private = False

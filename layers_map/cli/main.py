@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from layers_map.cli.terminal import printable
+from layers_map.collector import THRESHOLDS
 from layers_map.errors import LayersMapError
 from layers_map.version import VERSION
 
@@ -56,9 +57,8 @@ class Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
-        # A command builds millions of small objects and few cycles, and then ends.
-        gc.set_threshold(200_000, 50, 100)
-        atexit.register(gc.freeze)
+        gc.set_threshold(*THRESHOLDS)
+        atexit.register(gc.freeze)  # or Python would look for cycles once more as it exits
         if sys.unraisablehook is sys.__unraisablehook__:
             sys.unraisablehook = _keep_interrupt
         try:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from layers_map.mapping.features import features_of
 from layers_map.mapping.units import decimal
-from layers_map.mapping.wire import Wire, ref_uuid
+from layers_map.mapping.wire import SENSOR_LINKS, Wire, ref_uuid
 from layers_map.report.projection import Point, View, template_positions, template_view, views
 from layers_map.report.survey import Recording
 
 ON_SCALP = ("eeg", "meg", "fnirs")
-SENSOR_LINKS = ("sensor", "sourceSensor", "detectorSensor")
 # Of x, y and z: as they are, NWB's place on a probe, and an optode's place on a template.
 AXIS_PREFIXES = ("", "rel_", "template_")
 NO_PLACE = ("head-point", "fiducial", "anatomical-landmark")

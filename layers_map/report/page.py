@@ -7,7 +7,6 @@ import jinja2
 
 from layers_map.bundle import codes
 from layers_map.bundle.job import Workers
-from layers_map.bundle.ownership import orphans
 from layers_map.bundle.pins import PATH
 from layers_map.bundle.store import Store
 from layers_map.mapping.features import features_of
@@ -75,7 +74,7 @@ def _media(store: Store, workers: Workers) -> tuple[list[Recording], Layouts]:
 
 def render(whole: Store, workers: Workers) -> Iterator[str]:
     """The HTML, in pieces. Only `disclosure` is shown more than the public records."""
-    store = whole.public().without(orphans(whole))
+    store = whole.public()
     people = dict(store.all(PARTICIPANT))
     sessions = {uri: _session_name(session, people) for uri, session in store.all(SESSION)}
     recordings, layouts = _media(store, workers)

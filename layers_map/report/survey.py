@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from layers_map.bundle.clocks import Alignment, Clocks
-from layers_map.bundle.query import Describer
+from layers_map.bundle.describing import Describer
 from layers_map.bundle.store import Store
 from layers_map.bundle.tally import modality_of
 from layers_map.mapping.features import features_of

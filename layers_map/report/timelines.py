@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from layers_map.bundle.clocks import Clocks, span_of
 from layers_map.bundle.job import Workers
-from layers_map.bundle.query import layer_name
+from layers_map.bundle.layers import layer_name
 from layers_map.bundle.store import Store
 from layers_map.mapping.features import features_of
 from layers_map.mapping.spans import span_nanos

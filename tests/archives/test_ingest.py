@@ -117,6 +117,14 @@ def test_a_source_that_has_moved_does_not_lose_its_withdrawals(study, tmp_path, 
     assert ingest(moved, out).rows[0].counts["participants"] == 2
 
 
+@pytest.mark.parametrize("name", ["Study.toml", "study.layers.toml", "study.toml.txt"])
+def test_settings_that_miss_their_datasets_name_by_a_slip_are_an_error(study, out, name):
+    out.mkdir()
+    (out / name).write_text("[participants.sub-02.consent]\nstatus = 'withdrawn'")
+    with pytest.raises(InputError, match=r"Name it study\.toml"):
+        ingest(study, out)
+
+
 def test_addresses_that_differ_only_in_their_query_are_not_taken_for_one(site, nwb, out):
     with pytest.raises(InputError, match="differ only in") as caught:
         ingest([f"{site.url}/one.nwb?key={key}" for key in ("hunter1", "hunter2")], out)

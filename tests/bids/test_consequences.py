@@ -40,6 +40,11 @@ def test_a_link_that_never_led_anywhere_stays(tmp_path):
     assert changed == {(FIELDMAP, "IntendedFor"): ["func/lost_bold.nii"]}
 
 
+def test_a_templates_link_stays_with_its_recording(tmp_path):
+    files = FILES | {"tpl-a/T1w.nii": b"", "tpl-a/T1w.json": {"IntendedFor": f"bids::{RUNS[0]}"}}
+    assert exported(tmp_path, remove_runs(), files)[0] == {}
+
+
 def test_the_image_of_a_frame_is_forgotten_with_it(tmp_path):
     frame, image = "sub-01/eeg/sub-01_coordsystem.json", "anat/sub-01_T1w.nii"
     files = {

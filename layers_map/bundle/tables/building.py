@@ -25,7 +25,7 @@ GROUP_BYTES = 48 * 2**20
 
 
 def _view(store: Store, private: bool) -> Store:
-    return (store if private else store.public()).without(orphans(store))
+    return store.without(orphans(store)) if private else store.public()
 
 
 def _rows(joins: Joins, name: str, uris: Iterable[str]) -> Iterator[Rows]:

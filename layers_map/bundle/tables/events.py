@@ -9,7 +9,7 @@ import msgspec
 
 from layers_map.bundle.clocks import Frame, Placed
 from layers_map.bundle.keys import head_uri, key_of
-from layers_map.bundle.query import layer_name
+from layers_map.bundle.layers import layer_name
 from layers_map.bundle.shard import record_line
 from layers_map.bundle.store import Store
 from layers_map.bundle.tables import extras

@@ -3,8 +3,8 @@
 from functools import cache
 
 from layers_map.bundle.clocks import Clocks
+from layers_map.bundle.describing import Describer
 from layers_map.bundle.keys import key_of
-from layers_map.bundle.query import Describer
 from layers_map.bundle.store import Store
 from layers_map.bundle.tables.batches import TEXT
 from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION
