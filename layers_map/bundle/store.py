@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @cache
 def _reference_under(field: str) -> re.Pattern[bytes]:
     # Inside a JSON string, these quotation marks would be escaped.
-    return re.compile(rb'"%s"\s*:\s*\[?\s*"(at://[^"]+)"' % field.encode())
+    return re.compile(rb'"%s"\s*:\s*\[?\s*"(at://[!#-~]+)"' % field.encode())
 
 
 def _updated(live: Any, fresh: Any) -> Any:

@@ -117,6 +117,7 @@ def test_records_alone_are_a_bundle(tmp_path):
     [
         (lambda text: text[:200] + "\n" + text, r"sub-01.jsonl, line \d"),
         (lambda text: "not JSON\n" + text, "sub-01.jsonl, line 1"),
+        (lambda text: text.replace('"sessionRef":"at://', '"sessionRef":"at://\udcff'), r"line \d"),
         (lambda text: text + text, "also stands in .*line 1"),
         (lambda text: text.replace(":500000", ":0.5"), r"line \d: signal.samplingFrequencyMilliHz"),
         (
@@ -127,7 +128,7 @@ def test_records_alone_are_a_bundle(tmp_path):
 )
 def test_a_damaged_bundle_names_its_file_and_line(tmp_path, damage, message):
     file = saved(tmp_path).path / "records/sub-01.jsonl"
-    file.write_text(damage(file.read_text()))
+    file.write_text(damage(file.read_text()), errors="surrogateescape")
     with pytest.raises(layers_map.InputError, match=message):
         layers_map.Bundle.open(tmp_path / "bundle").export("bids", tmp_path / "export")
     assert not (tmp_path / "export").exists()
