@@ -88,6 +88,7 @@ class _RootReader:
             roster = self._roster(folders, descriptions)
             tally, unheld = self._read_folders(roster)
             self._hold_the_rest([*descriptions, *unheld])
+            features |= self._holder.features()
             self._note_unmapped(folders, names)
             if nesting:
                 shard.collection = nesting["parentRef"]
@@ -96,9 +97,7 @@ class _RootReader:
         modalities = set(tally.modalities()) - {"other"}
         kind = KINDS.get(modalities.pop()) if len(modalities) == 1 else None
         fields |= {"kind": kind or "neuro-dataset", "pinPolicy": "floating", **nesting}
-        tally.collections[dataset.collection] = with_features(
-            fields, features | self._holder.features()
-        )
+        tally.collections[dataset.collection] = with_features(fields, features)
         if job.derivatives and "derivatives" in folders and nesting.get("depth", 0) < MAX_DEPTH:
             self._read_derivatives(tally, nesting.get("depth", 0) + 1)
         return tally

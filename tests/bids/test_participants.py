@@ -216,3 +216,12 @@ def test_citation_cff_gives_what_the_description_lacks(tmp_path):
     (collection,) = imported(tmp_path, {"CITATION.cff": cited}).of(".collection")
     assert collection["citation"]["authors"] == [{"name": "The Example Consortium"}]
     assert collection["licensing"] == {"licenses": [{"spdx": "CC-BY-4.0"}]}
+
+
+def test_a_sample_of_nobody_in_the_dataset_is_screened_and_comes_back(tmp_path):
+    files = {
+        "samples.tsv": tsv("sample_id|participant_id|donor_name", "sample-1|sub-77|Zebulon"),
+        "notes.json": {"operator": "Quirinus"},
+    }
+    saved = imported(tmp_path, files)
+    assert ("sample-1" in saved.text, "Zebulon" in saved.text) == (True, False)
