@@ -21,7 +21,7 @@ def _documents(tree: LocalTree, folders: list[str]) -> dict[str, Any]:
                     found[path] = parse_json(tree.read(path) or b"").value
             except InputError as error:
                 found[path] = f"unreadable: {error}"
-    return found
+    return {path: value for path, value in found.items() if value != {}}  # as good as no file
 
 
 def differences(original: Path, exported: Path) -> Iterator[str]:

@@ -101,11 +101,13 @@ def assemble(store: Store, sitting: Sitting, file: str, findings: Findings) -> A
             columns, left = dict[str, Column](), set[str]()
             if path in own:
                 withheld = store.withheld.of(sitting.layers[own[path]]["expression"])
-                uuids, columns = to_columns(edits.watched(store.annotations(own[path]), left), form)
+                uuids, columns = to_columns(
+                    edits.EVENT.watch(store.annotations(own[path]), left), form
+                )
                 columns = restore_columns(columns, uuids, withheld)
                 columns = moved(columns, layout.timing, shift_of(document))
-            left |= {f"the column {n}" for n in events.put_events(document, path, layout, columns)}
-            for edit in sorted(left):
+            unheld = [f"the column {n}" for n in events.put_events(document, path, layout, columns)]
+            for edit in edits.named("annotation", left) + unheld:
                 findings.add(codes.NOT_WRITTEN, f"{name}:/{path}", edit)
     _note_edits(store, sitting, name, findings)
     return Assembled(document, paths, [uri for uri in sitting.layers if uri not in own.values()])
@@ -114,8 +116,10 @@ def assemble(store: Store, sitting: Sitting, file: str, findings: Findings) -> A
 def _note_edits(store: Store, sitting: Sitting, name: str, findings: Findings) -> None:
     session, offsets, file = sitting.session, sitting.offsets(), sitting.file
     people = [store.get(uri) for uri in session.get("participantRefs", ()) if uri in store]
-    found = edits.added("session", [session]) + edits.added("participant", people)
-    for edit in found + edits.added("device", session.get("devices", ())):
+    personal = {field for person in people for field in edits.PARTICIPANT.lacks(person)}
+    for edit in edits.named("session", edits.SESSION.lacks(session)) + edits.named(
+        "participant", personal
+    ):
         findings.add(codes.NOT_WRITTEN, name, edit)
     for uri, medium in sitting.media.items():
         if (path := inner_path(medium)) or uri == file:

@@ -3,48 +3,41 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from layers_map.bundle.unplaced import Places, ruled, within
 from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import Wire
 from layers_map.nwb.copies import text_mark
+from layers_map.nwb.rules import DEVICE_RULES, ELECTRODE_RULES, SESSION_RULES
+from layers_map.nwb.subject_rules import SUBJECT_RULES
 
 MARK = "source.derived"
 FIRST_STAMP = "source.firstTimestampNanos"
 DIGITS = 4  # of a field's mark
 
-# The fields that an import fills, by what holds them. Any other was added by an edit.
-OF_RECORDS = "$type createdAt features uuid consent access participantRefs knowledgeRefs"
-FILLED = {
-    holder: frozenset(f"{OF_RECORDS} {names}".split())
-    for holder, names in {
-        "participant": "participantId species sex ageMonths ageIsCapped ageReference strainRef "
-        "genotype weightGrams",
-        "session": "sessionId label startedAt clock streams devices",
-        "device": "kind manufacturerName model serialNumber",
-        "medium": "kind title description durationNanos signal video motion eyeTracking sync "
-        "externalUri fileSizeBytes contentDigest mimeType parentMediaRef sessionRef stream",
-        "signal": "modality format samplingFrequencyMilliHz channelCount numberOfSamples device "
-        "recordingDurationNanos recordingType channels sensors coordinateSystem eventLayerRef",
-        "channel": "name type unit status statusDescription sensor group",
-        "sensor": "name type xNanometres yNanometres zNanometres impedanceMilliOhm group "
-        "material hemisphere description anatomyRef",
-        "annotation": "anchor label arguments",
-        "span": "scope startNanos endingNanos startSample endSample start ending",
-    }.items()
-}
+# The fields that an import fills. Any other was added by an edit.
+DEVICE = f"kind uuid features knowledgeRefs {ruled(DEVICE_RULES)}"
+PARTICIPANT = Places(ruled(SUBJECT_RULES))
+SESSION = Places(ruled(SESSION_RULES), "startedAt clock streams", within("devices", DEVICE))
+MEDIUM = Places(
+    "kind title description durationNanos video motion eyeTracking sync externalUri fileSizeBytes",
+    "contentDigest mimeType parentMediaRef sessionRef stream",
+    within(
+        "signal",
+        "modality format samplingFrequencyMilliHz channelCount numberOfSamples recordingType",
+        "recordingDurationNanos coordinateSystem eventLayerRef",
+        within("device", DEVICE),
+        within("channels", "uuid features name type unit status statusDescription sensor group"),
+        within("sensors", "uuid features knowledgeRefs type", ruled(ELECTRODE_RULES)),
+    ),
+)
+EVENT = Places(
+    "label arguments anchor.temporalSpan",
+    within("anchor.signalSpan", "scope startNanos endingNanos startSample endSample start ending"),
+)
 
 
-def added(holder: str, things: Iterable[Wire]) -> list[str]:
-    names = {name for thing in things for name in thing.keys() - FILLED[holder]}
-    return [f"the {holder}'s {name}" for name in sorted(names)]
-
-
-def watched(annotations: Iterable[Wire], found: set[str]) -> Iterator[Wire]:
-    """The annotations as they pass, with what was added to them noted in `found`."""
-    for annotation in annotations:
-        span = annotation.get("anchor", {}).get("signalSpan", {})
-        if not (FILLED["annotation"].issuperset(annotation) and FILLED["span"].issuperset(span)):
-            found.update(added("annotation", [annotation]), added("span", [span]))
-        yield annotation
+def named(holder: str, fields: Iterable[str]) -> list[str]:
+    return [f"the {holder}'s {field}" for field in sorted(fields)]
 
 
 def _derived(medium: Wire) -> dict[str, Any]:
@@ -76,9 +69,7 @@ def of_medium(medium: Wire, offset: int | None) -> Iterator[str]:
     for at, (name, mark) in enumerate(_marks(medium).items() if MARK in features else ()):
         if not features[MARK].startswith(mark, at * DIGITS):
             yield f"an edit of the medium's {name}"
-    yield from added("medium", [medium]) + added("signal", [signal]) + added("channel", channels)
-    yield from added("sensor", signal.get("sensors", ()))
-    yield from added("device", [signal.get("device", {})])
+    yield from named("medium", MEDIUM.lacks(medium))
     if features.get(FIRST_STAMP, str(offset)) != str(offset):
         yield "a new offset of a series that keeps its own times"
     if len({channel.get("unit") for channel in channels}) > 1:

@@ -28,7 +28,10 @@ KEYS = ["", "data", "name", "id", "kind", "color", "source", "notes", "t_us", "d
 KEYS += ["v", "count", "seq", "markers", "segments", "metadata", "label", "file", "\ud800", "0"]
 BYTES = [b"", b",", b";", b'"', b"\n", b"\0", b"\xff", b"-", b"e", b"9" * 20, b"{", b"]", b"nan"]
 # Times and ids come back as whole numbers, in all three arrays.
-RESPELT = re.compile(r"\[seq\]\[(def|dt|dur)\](\[\d+\]: ('\d+'|0\.5) became|: not in the source)")
+RESPELT = re.compile(
+    r"(\[(def|dt|dur)\]\[\d+\]|TimeUs\]): ('\d+'|0\.5) became"
+    r"|\[seq\]\[(def|dt|dur)\]: not in the source"
+)
 
 
 def mutated(document, rng):

@@ -35,7 +35,7 @@ def test_each_edit_that_has_no_place_is_named(load):
         "an edit of the medium's title",
         "an edit of the medium's modality",
         "an edit of the medium's channels, which have no electrodes",
-        "the channel's lowCutoffMilliHz",
+        "the medium's signal.channels.lowCutoffMilliHz",
         "the session's task",
         "the participant's handedness",
         "the annotation's confidence",
