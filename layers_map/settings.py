@@ -177,7 +177,7 @@ class Settings(Section):
         return named
 
     @classmethod
-    def load(cls, source: "Settings | str | Path | dict[str, Any] | None") -> "Settings":
+    def load(cls, source: "Config") -> "Settings":
         """Settings from a TOML file or a dictionary; the defaults from None."""
         if source is None:
             return cls.model_construct()
@@ -198,6 +198,9 @@ class Settings(Section):
             groundings = settings.groundings.model_copy(update=beside)
             return settings.model_copy(update={"groundings": groundings})
         return settings
+
+
+Config = Settings | str | Path | dict[str, Any] | None  # settings as a caller may give them
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from layers_map.api import mne_bridge, tabling
 from layers_map.api.exporting import export_store
 from layers_map.api.formats import Source
-from layers_map.api.importing import Config, import_dataset
+from layers_map.api.importing import import_dataset
 from layers_map.api.mne_bridge import Data
 from layers_map.bundle import folder
 from layers_map.bundle.anchors import Resolved, resolve
@@ -28,8 +28,8 @@ from layers_map.collector import no_collection_pauses
 from layers_map.errors import NotFoundError
 from layers_map.findings import Findings
 from layers_map.mapping import wire
-from layers_map.mapping.privacy import FORM, Withheld
-from layers_map.settings import Settings
+from layers_map.mapping.withheld import FORM, Withheld
+from layers_map.settings import Config, Settings
 from layers_map.signals.lone_file import RawTree
 from layers_map.sources.staging import staged
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from layers_map.api.exporting import export_store
 from layers_map.api.formats import function, named, open_source
-from layers_map.api.importing import Config, import_dataset
+from layers_map.api.importing import import_dataset
 from layers_map.bundle import codes
 from layers_map.bundle.census import Values, count_values
 from layers_map.bundle.job import Progress, Workers
 from layers_map.bundle.store import Store
 from layers_map.errors import InputError
 from layers_map.findings import Findings
+from layers_map.settings import Config
 
 DIFFERENCES_SHOWN = 30
 

@@ -6,13 +6,13 @@ from tempfile import TemporaryDirectory
 
 from layers_map.api.exporting import export_store
 from layers_map.api.formats import named
-from layers_map.api.importing import Config, Imported, import_dataset
+from layers_map.api.importing import Imported, import_dataset
 from layers_map.bundle.codes import WITHHELD
 from layers_map.bundle.job import Progress
 from layers_map.bundle.store import Store
 from layers_map.errors import InputError
 from layers_map.findings import Finding, Findings
-from layers_map.settings import Settings
+from layers_map.settings import Config, Settings
 
 
 def convert_dataset(

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from layers_map.api.formats import DESCRIPTION, function, named
-from layers_map.api.importing import Config
 from layers_map.bundle import codes
 from layers_map.bundle.job import Progress, Workers
 from layers_map.bundle.output import Output
@@ -16,7 +15,7 @@ from layers_map.collector import no_collection_pauses
 from layers_map.errors import InputError, OutputError
 from layers_map.findings import Findings
 from layers_map.mapping.wire import MEDIA
-from layers_map.settings import Settings
+from layers_map.settings import Config, Settings
 from layers_map.sources.staging import staged
 
 # Other hidden files came with the data, so a public export must not inherit them.

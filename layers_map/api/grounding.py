@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from layers_map.api.bundle import Bundle
-from layers_map.api.importing import Config
 from layers_map.bundle.grounding import GROUNDED_TYPES, ground_records
 from layers_map.bundle.store import Store
 from layers_map.mapping.grounding import Grounder
@@ -16,7 +15,7 @@ from layers_map.mapping.grounding.sites import held, sites
 from layers_map.mapping.grounding.tables import spelling
 from layers_map.mapping.grounding.vocabulary import KINDS, form_of
 from layers_map.mapping.wire import Wire, ref_uuid
-from layers_map.settings import Settings
+from layers_map.settings import Config, Settings
 
 
 class Ungrounded(NamedTuple):
@@ -34,7 +33,7 @@ def _tasks_with_terms(store: Store, session: Wire) -> Iterator[str]:
     media = {stream["uuid"]["value"]: stream.get("mediaRef") for stream in session["streams"]}
     for run in session.get("runs", ()):
         for uri in (media.get(ref_uuid(ref)) for ref in run.get("streams", ())):
-            medium = store.get(uri) if uri and uri in store else {}
+            medium = store.find(uri)
             refs = [medium.get("signal", {}).get("cogAtlasRef"), *medium.get("knowledgeRefs", ())]
             if any(ref and ref["source"] == "cognitive-atlas" for ref in refs):
                 yield run.get("task", "").strip()

@@ -91,7 +91,7 @@ def _tables(store: Store) -> Iterator[_Table]:
     sidecars = _Sidecars(store)
     for uri in store.uris(LAYER):
         own = store.peek(uri, "expression") or ""
-        expression = store.get(own) if own in store else {}
+        expression = store.find(own)
         features = features_of(expression)
         if layout.EVENTS in features:
             path = features[PATH]

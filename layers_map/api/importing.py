@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from layers_map.api.formats import Source, detect, function, is_archived, named, open_source
 from layers_map.bundle import folder
@@ -15,10 +15,8 @@ from layers_map.collector import no_collection_pauses
 from layers_map.errors import InputError, did_you_mean
 from layers_map.findings import Findings
 from layers_map.mapping.consent import label_of
-from layers_map.settings import Settings
+from layers_map.settings import Config, Settings
 from layers_map.sources.staging import staged
-
-Config = Settings | str | Path | dict[str, Any] | None
 
 
 class Imported(NamedTuple):

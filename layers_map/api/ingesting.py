@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from layers_map.api.formats import DANDISET, DESCRIPTION, Source, is_remote, open_source
-from layers_map.api.importing import Config, staged_bundle, write_bundle
+from layers_map.api.importing import staged_bundle, write_bundle
 from layers_map.archives import fingerprints, pools
 from layers_map.archives.catalogue import Row, write_catalogue
 from layers_map.archives.locations import WHOLE_ARCHIVES, normal, shown
@@ -23,7 +23,7 @@ from layers_map.cores import core_count
 from layers_map.errors import InputError, LayersMapError, OutputError
 from layers_map.mapping.consent import standing
 from layers_map.mapping.conversions import fold
-from layers_map.settings import Settings
+from layers_map.settings import Config, Settings
 from layers_map.version import VERSION
 
 MARKS = (DESCRIPTION, DANDISET)

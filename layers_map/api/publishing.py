@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from layers_map.api.bundle import Bundle
-from layers_map.api.importing import Config
 from layers_map.bundle import folder
 from layers_map.bundle.job import Job, Progress, Workers
 from layers_map.bundle.keys import PLACEHOLDER_DID, Keys, did_of, key_of, nsid_of
@@ -31,7 +30,7 @@ from layers_map.pds.repository import Repository, dataset_of
 from layers_map.pds.survey import Survey
 from layers_map.pds.writing import Writer
 from layers_map.records.formats import is_valid
-from layers_map.settings import Settings
+from layers_map.settings import Config, Settings
 from layers_map.sources.staging import staged
 
 PASSWORD_VARIABLE = "LAYERS_MAP_PASSWORD"

@@ -3,12 +3,11 @@
 from collections import Counter
 from pathlib import Path
 
-from layers_map.api.importing import Config
 from layers_map.bundle.job import Progress, Workers
 from layers_map.bundle.validation import validate_paths
 from layers_map.collector import no_collection_pauses
 from layers_map.findings import Findings
-from layers_map.settings import Settings
+from layers_map.settings import Config, Settings
 
 
 def validate(

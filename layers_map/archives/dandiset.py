@@ -12,8 +12,8 @@ from layers_map.bundle.tally import Tally
 from layers_map.errors import InputError
 from layers_map.mapping.consent import standing
 from layers_map.mapping.features import prefixed, with_features
-from layers_map.mapping.privacy import Hidden
 from layers_map.mapping.wire import Wire, compact
+from layers_map.mapping.withheld import Hidden
 from layers_map.nwb.reader import Head, plan, read_files, read_heads
 from layers_map.nwb.subject import add_participant, subject_id
 from layers_map.sources.tree import Tree

@@ -17,10 +17,10 @@ from layers_map.bundle.events import to_columns
 from layers_map.bundle.layers import layer_name
 from layers_map.bundle.tables.extras import withheld_by_row
 from layers_map.mapping.features import features_of, with_features
-from layers_map.mapping.privacy import restore_columns
 from layers_map.mapping.rows import Column
 from layers_map.mapping.spans import Clock, span_nanos
 from layers_map.mapping.wire import Wire, ref_uuid
+from layers_map.mapping.withheld import restore_columns
 from layers_map.version import VERSION
 
 DERIVATIVE = "derivatives/annotations"
@@ -43,7 +43,7 @@ def write_layers(export: Export, layers: list[str], media: Mapping[str, MediumWr
     added = []
     for uri in layers:
         expression = store.peek(uri, "expression") or ""
-        record = store.get(expression) if expression in store else {}
+        record = store.find(expression)
         features = features_of(record)
         if layout.EVENTS in features:
             writer = media.get(record.get("mediaRef", ""))
@@ -128,9 +128,11 @@ def _on_each_recording(
         annotation = with_features(annotation, {k: c[uuid] for k, c in hidden.items() if uuid in c})
         in_session = (w.uri for w in timed if w.session_uri == frame.clock)
         for target in [frame.medium] if frame.medium else in_session:
-            if target in media and (placed := clocks.on(annotation, head, target)):
-                found[target].append(placed)
-    return ((media[own], annotations) for own, annotations in found.items())
+            if target in media:
+                found[target].append(annotation)
+    for target, annotations in found.items():  # in this order, each clock is worked out once
+        if placed := list(filter(None, (clocks.on(own, head, target) for own in annotations))):
+            yield media[target], placed
 
 
 def _with_names(annotation: Wire, sensors: Mapping[str, str], channels: set[str]) -> Wire:

@@ -7,7 +7,7 @@ from layers_map.bids import codes
 from layers_map.bids.placement import Placement
 from layers_map.bundle.store import Store
 from layers_map.findings import Findings
-from layers_map.mapping.privacy import Withheld
+from layers_map.mapping.withheld import Withheld
 from layers_map.settings import Settings
 
 NOT_OF_A_TABLE = ("split", "part", "echo", "chunk")

@@ -11,7 +11,9 @@ from layers_map.bids.renaming import Renaming
 from layers_map.bundle import codes as common
 from layers_map.errors import InputError
 from layers_map.findings import Findings
-from layers_map.mapping.privacy import Hidden, Policy, name_reason
+from layers_map.mapping.privacy import Policy
+from layers_map.mapping.telling import name_reason
+from layers_map.mapping.withheld import Hidden
 from layers_map.sources.documents import parse_json
 from layers_map.sources.tables import Table, parse_table
 from layers_map.sources.tree import Tree

@@ -27,17 +27,19 @@ def _cutoff_key(parameters: Any) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
+def _order_key(parameters: Any) -> str | None:
+    keys = parameters if isinstance(parameters, dict) else ()
+    return next((key for key in keys if fold(key) in ("order", "filterorder")), None)
+
+
 def _filter(stage: str, name: str, parameters: Any) -> Wire:
     kinds = [kind for kind in FILTER_TYPES if kind in fold(name)]
     typed: Wire = {"stage": stage, "type": kinds[0] if len(kinds) == 1 else "custom"}
     if (key := _cutoff_key(parameters)) and typed["type"] in CUTOFF_FIELDS:
         cutoff = to_integer(HERTZ.sub("", str(parameters[key])), 3)
         typed |= compact(**{CUTOFF_FIELDS[typed["type"]]: cutoff})
-    if isinstance(parameters, dict):
-        order = next(
-            (v for k, v in parameters.items() if fold(k) in ("order", "filterorder")), None
-        )
-        typed |= {"order": order} if type(order) is int else {}
+    if (key := _order_key(parameters)) and type(parameters[key]) is int:
+        typed["order"] = parameters[key]
     return typed | {"description": name}
 
 
@@ -75,5 +77,6 @@ def _parameters(one: Wire, old: Any) -> dict[str, Any]:
         CUTOFF_FIELDS.get(one["type"], ""): _cutoff_key(old) or "CutoffFrequency",
     }
     found = {key: to_number(one[field], 3) for field, key in keys.items() if field in one}
-    order = next((k for k in old or () if fold(str(k)) in ("order", "filterorder")), "Order")
-    return found | compact(**{order: one.get("order")}, Design=one.get("design"))
+    return found | compact(
+        **{_order_key(old) or "Order": one.get("order")}, Design=one.get("design")
+    )

@@ -14,9 +14,10 @@ from layers_map.bids.names import OPEN_TABLES, Name, parse_name
 from layers_map.bids.times import ACQ_TIME
 from layers_map.bundle.shard import Shard
 from layers_map.errors import InputError
-from layers_map.mapping import privacy
 from layers_map.mapping.features import from_text, prefixed, to_text, unprefixed
+from layers_map.mapping.privacy import is_listed
 from layers_map.mapping.rows import Column, Columns, cell
+from layers_map.mapping.withheld import DATE, UNDEFINED, UNREADABLE, WITHDRAWN, Hidden
 from layers_map.sources.tables import Table
 
 MAX_KEPT = 16 * 2**20  # bytes
@@ -64,7 +65,7 @@ class Holder:
     def note(self, path: str, **facts: Any) -> None:
         self._entries[self._alias(path)] |= facts
 
-    def withhold(self, path: str, hidden: Sequence[privacy.Hidden]) -> None:
+    def withhold(self, path: str, hidden: Sequence[Hidden]) -> None:
         self._shard.withhold(self.uri, path, hidden)
 
     def whole(self, path: str, raw: bytes, why: str) -> None:
@@ -85,7 +86,7 @@ class Holder:
         )
         if ACQ_TIME in public:  # in whatever form it is written
             dates = {str(at): t for at, t in zip(positions, public.pop(ACQ_TIME), strict=True) if t}
-            hidden.append(((ACQ_TIME,), privacy.DATE, dates))
+            hidden.append(((ACQ_TIME,), DATE, dates))
         self.withhold(name.path, [item for item in hidden if item[2]])
         return public
 
@@ -118,7 +119,7 @@ class Holder:
         reasons = {
             key: self._shard.job.policy.column_reason(
                 key,
-                allowed=privacy.is_listed(key, allowed),
+                allowed=is_listed(key, allowed),
                 own_name=shape.key == "name",
                 guarded=self._guarded,
             )
@@ -136,7 +137,7 @@ class Holder:
         if content.table is not None:
             if used is None and content.raw and any(content.table.columns.values()):
                 # It has rows about people, and stands where nothing ties them to their consent.
-                self.whole(name.path, content.raw, privacy.UNDEFINED)
+                self.whole(name.path, content.raw, UNDEFINED)
             elif used is None:
                 positions = range(len(next(iter(content.table.columns.values()), ())))
                 self.header(name, content.table)
@@ -147,8 +148,8 @@ class Holder:
                 self.values(name.path, rest)
             self.withhold(name.path, content.hidden)
         elif content.raw or (content.problem and "invalid JSON" in content.problem):
-            why = privacy.UNREADABLE if content.problem else privacy.UNDEFINED
-            why = privacy.WITHDRAWN if content.withdrawn else why
+            why = UNREADABLE if content.problem else UNDEFINED
+            why = WITHDRAWN if content.withdrawn else why
             self.whole(name.path, content.raw, why)
 
 

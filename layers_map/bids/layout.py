@@ -12,9 +12,9 @@ from zlib import crc32
 from layers_map.bundle.pins import PATH
 from layers_map.errors import InputError
 from layers_map.mapping.features import from_text, shaped
-from layers_map.mapping.privacy import FORM, IDENTIFYING, UNDEFINED, Hidden, Withheld
 from layers_map.mapping.rows import Column, Columns
 from layers_map.mapping.units import EXACT, decimal
+from layers_map.mapping.withheld import FORM, IDENTIFYING, UNDEFINED, Hidden, Withheld
 from layers_map.sources.tables import Shape, Table, column_keys, tsv_bytes
 
 RESIDUE = "bids."

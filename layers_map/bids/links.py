@@ -61,7 +61,7 @@ class Links:
 
     def names(self, uri: str | None, written: Any) -> dict[str, dict[str, str]]:
         """The names by which a typed reference to another medium is written."""
-        target = features_of(self._store.get(uri)) if uri and uri in self._store else {}
+        target = features_of(self._store.find(uri))
         if not uri or layout.SIDECARS not in target or PATH not in target:
             return {}
         own = parse_name(target[PATH])

@@ -15,10 +15,10 @@ from layers_map.bundle.remarks import Remark, remarks
 from layers_map.mapping.conversions import Context, given
 from layers_map.mapping.engine import Rules
 from layers_map.mapping.features import prefixed, to_text, with_features
-from layers_map.mapping.privacy import Hidden
 from layers_map.mapping.rows import forward_rows
 from layers_map.mapping.units import unit_named
 from layers_map.mapping.wire import Wire, compact, local_ref
+from layers_map.mapping.withheld import Hidden
 from layers_map.signals.headers import Header
 from layers_map.sources.tables import Table
 

@@ -17,9 +17,9 @@ from layers_map.bids.placement import Whole
 from layers_map.mapping.conversions import Context
 from layers_map.mapping.engine import Rules
 from layers_map.mapping.features import features_of, unprefixed
-from layers_map.mapping.privacy import Withheld, restore, restore_columns
 from layers_map.mapping.rows import Column, backward_rows
 from layers_map.mapping.wire import Wire
+from layers_map.mapping.withheld import Withheld, restore, restore_columns
 from layers_map.sources.documents import json_bytes
 
 

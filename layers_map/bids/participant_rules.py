@@ -16,7 +16,7 @@ from layers_map.mapping.conversions import (
 )
 from layers_map.mapping.engine import Rule, Rules
 from layers_map.mapping.units import decimal, to_digits
-from layers_map.mapping.wire import PARTICIPANT, Wire
+from layers_map.mapping.wire import PARTICIPANT
 
 AGE_TEXT = re.compile(r"(>=?|≥)? ?(\d{1,9}(?:\.\d{1,30})?) ?(\+)? ?([A-Za-z .]*)")
 CODES = "codes"  # as the Units of a column: what its numbers measure is not known
@@ -103,11 +103,6 @@ def _age(_key: str, context: Context) -> Conversion:
     return Conversion("", forward, backward, numeric=True)
 
 
-def _rrid(text: str) -> Wire | None:
-    match = re.fullmatch(r"(?i:RRID:) ?([A-Za-z]\w*[_:][\w:-]+)", text)
-    return {"source": "rrid", "identifier": f"RRID:{match[1]}"} if match else None
-
-
 def _weight(key: str, context: Context) -> Conversion:
     grams = measured(None, "g").make(key, context)
     return Conversion("", grams.forward, grams.backward)
@@ -128,7 +123,11 @@ PARTICIPANTS = Rules(
     Rule(
         "handedness", ("handedness", "handedness_score"), Contextual("slug or score", _handedness)
     ),
-    Rule("strain_rrid", "strain_ref", Conversion("RRID", _rrid, lambda ref, _: ref["identifier"])),
+    Rule(
+        "strain_rrid",
+        "strain_ref",
+        Conversion("RRID", subjects.strain_ref, lambda ref, _: ref["identifier"]),
+    ),
     # BIDS does not define these, so they are typed only once the settings make them public.
     Rule("gender", "gender", _coded(GENDER)),
     Rule("genotype", "genotype"),

@@ -15,7 +15,6 @@ from layers_map.bids.renaming import subject_in
 from layers_map.bundle.pins import PATH
 from layers_map.bundle.remarks import remarks
 from layers_map.errors import InputError, did_you_mean
-from layers_map.mapping import privacy
 from layers_map.mapping.consent import overrides
 from layers_map.mapping.conversions import Context
 from layers_map.mapping.engine import Mapped
@@ -23,6 +22,7 @@ from layers_map.mapping.rows import Column, forward_rows
 from layers_map.mapping.subjects import HUMAN, reveals_old_age
 from layers_map.mapping.units import decimal
 from layers_map.mapping.wire import Wire, clip, compact
+from layers_map.mapping.withheld import IDENTIFYING, OLD_AGE
 from layers_map.sources.tables import Table
 
 ID = "participant_id"
@@ -114,7 +114,7 @@ class Roster:
         self.rows = {subject: rows for subject, rows in positions.items() if subject}
         keeper.header(name, table)
         if strays := positions.get(None):
-            keeper.withhold_rows(name, rows_at(table, strays), strays, privacy.IDENTIFYING)
+            keeper.withhold_rows(name, rows_at(table, strays), strays, IDENTIFYING)
         sidecar = dataset.inherited.get(joined(dataset.root, "participants.json"))
         dictionary = standard.by_column((sidecar and sidecar.public) or {}, "participants")
         scored = _has_scores(table.columns.get("handedness", ()), dictionary.get("handedness"))
@@ -166,9 +166,7 @@ class Roster:
             if subject and (subject in self.rows or subject in self.folders):
                 self._shared.setdefault(subject, []).append((name, table, positions))
             elif subject is None and ID in table.columns and any(rows_at(table, positions)[ID]):
-                keeper.withhold_rows(
-                    name, rows_at(table, positions), positions, privacy.IDENTIFYING
-                )
+                keeper.withhold_rows(name, rows_at(table, positions), positions, IDENTIFYING)
             else:
                 for position in positions:
                     keeper.add_row(name, rows_at(table, [position]), position)
@@ -232,5 +230,5 @@ class Roster:
         age = row.get("age", [None])[0]
         if age is None or not reveals_old_age(age, age_unit(self._context) or "year"):
             return row
-        holder.withhold(name.path, [(("age",), privacy.OLD_AGE, {str(position): age})])
+        holder.withhold(name.path, [(("age",), OLD_AGE, {str(position): age})])
         return row | {"age": [None]}

@@ -13,7 +13,7 @@ from layers_map.bids import layout, standard
 from layers_map.bids.layout import Layout
 from layers_map.bids.names import parse_name
 from layers_map.mapping.engine import same
-from layers_map.mapping.privacy import Withheld, restore
+from layers_map.mapping.withheld import Withheld, restore
 from layers_map.sources.documents import json_bytes
 
 ABSENT: Any = ...

@@ -22,10 +22,10 @@ from layers_map.bundle.remarks import remarks
 from layers_map.bundle.shard import Shard
 from layers_map.bundle.tally import Tally
 from layers_map.errors import InputError
-from layers_map.mapping import privacy
 from layers_map.mapping.consent import label_of
 from layers_map.mapping.features import prefixed, to_text, with_features
 from layers_map.mapping.wire import COLLECTION, Wire, clip, compact
+from layers_map.mapping.withheld import BY_SETTINGS, UNREADABLE
 from layers_map.sources.tree import Tree
 from layers_map.text import decode
 
@@ -149,14 +149,14 @@ class _RootReader:
                 self._shard.findings.add(common.CONTENT_ABSENT, name.path)
                 return {}
             if self._dataset.job.policy.is_withheld("README"):
-                self._holder.whole(name.path, raw, privacy.BY_SETTINGS)
+                self._holder.whole(name.path, raw, BY_SETTINGS)
                 return {}
             document = {"text": self._dataset.renaming.text(decode(raw))}
         except InputError as error:
             if raw is None:
                 self._shard.findings.add(common.UNREADABLE_FILE, name.path, str(error))
             else:  # such as README.pdf
-                self._holder.whole(name.path, raw, privacy.UNREADABLE)
+                self._holder.whole(name.path, raw, UNREADABLE)
             return {}
         if self._dataset.job.settings.participants:
             named = {match[1] for match in SUBJECT.finditer(document["text"])}

@@ -7,13 +7,13 @@ from layers_map.bids.dataset import Unit
 from layers_map.bids.holdings import Holder
 from layers_map.bids.medium import Recording
 from layers_map.bids.names import Name
-from layers_map.bundle import codes as common
-from layers_map.mapping import privacy
+from layers_map.bundle.basics import typed_start
 from layers_map.mapping.features import to_text
-from layers_map.mapping.moments import Moment, parse_moment, started_at
+from layers_map.mapping.moments import Moment, parse_moment
 from layers_map.mapping.rows import Column
 from layers_map.mapping.units import NANOS, to_integer
 from layers_map.mapping.wire import Wire, compact
+from layers_map.mapping.withheld import DATE, FORM
 from layers_map.records.formats import MAX_INTEGER
 
 BESIDE_A_RECORDING = ("beh", "stim", "physio", "physioevents", "sbref", "events")
@@ -71,13 +71,13 @@ class SessionClock:
             self._hold(self.holder, self.row, origin, 0 if first is self.row else None)
         if first is None or origin is None:
             return {}
-        text, marks = started_at(origin, coarsen=unit.standing.guarded)
+        text, marks = typed_start(
+            unit.shard, first.table.path, origin, guarded=unit.standing.guarded
+        )
         self.features |= marks | {layout.START: first.table.suffix}
         if unit.standing.guarded:
             exact = origin.to_text().removesuffix("Z" if origin.offset is None else "")
-            self.holder.withhold("", [(("startedAt",), privacy.FORM, exact)])
-        elif origin.offset is None and origin.has_time:
-            unit.shard.findings.add(common.NO_TIME_ZONE, first.table.path)
+            self.holder.withhold("", [(("startedAt",), FORM, exact)])
         clock = "session-start" if first is self.row else "first-stream-start"
         return {"startedAt": text} | ({"clock": clock} if origin.has_time else {})
 
@@ -91,7 +91,7 @@ class SessionClock:
                 rebuilt = None if self.unit.standing.guarded else times.render(origin, offset, form)
             if rebuilt != row.time:
                 cells = {str(row.position): row.time}
-                holder.withhold(row.table.path, [((times.ACQ_TIME,), privacy.DATE, cells)])
+                holder.withhold(row.table.path, [((times.ACQ_TIME,), DATE, cells)])
         holder.rows(row.table.path, columns, [row.position])
         holder.note(row.table.path, own=True)
 

@@ -242,7 +242,7 @@ class FolderReader:
             public = holder.screen(name, columns, [position])
             if f"{name.folder}/{text}" == (recording.name.path if recording else folder):
                 public.pop(key, None)
-            if time and self._unit.dataset.job.policy.column_reason(times.ACQ_TIME):
+            if time and self._unit.dataset.job.policy.withholds_start(times.ACQ_TIME):
                 holder.screen(name, {times.ACQ_TIME: [time]}, [position])
                 time = None
             if recording:

@@ -28,10 +28,10 @@ from layers_map.mapping.moments import (
     session_start,
     started_at,
 )
-from layers_map.mapping.privacy import OLD_AGE, Withheld, restore_columns
 from layers_map.mapping.rows import backward_rows
 from layers_map.mapping.subjects import SPECIES
 from layers_map.mapping.wire import PARTICIPANT, Wire, clip
+from layers_map.mapping.withheld import OLD_AGE, Withheld, restore_columns
 from layers_map.sources.tables import column_keys
 from layers_map.sources.tree import Pin
 

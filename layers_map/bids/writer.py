@@ -17,8 +17,8 @@ from layers_map.bundle.store import Store
 from layers_map.errors import InputError
 from layers_map.mapping.consent import label_of
 from layers_map.mapping.features import features_of, unprefixed
-from layers_map.mapping.privacy import Withheld
 from layers_map.mapping.wire import COLLECTION, LAYER, PARTICIPANT, Wire
+from layers_map.mapping.withheld import Withheld
 from layers_map.sources.tree import Pin
 
 SUBJECTS_WORTH_WORKERS = 8

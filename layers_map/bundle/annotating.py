@@ -15,8 +15,9 @@ from layers_map.errors import InputError, LayersMapError, did_you_mean
 from layers_map.mapping.consent import is_guarded
 from layers_map.mapping.events import row_uuid
 from layers_map.mapping.features import with_features
-from layers_map.mapping.privacy import Hidden, Policy
+from layers_map.mapping.privacy import Policy
 from layers_map.mapping.wire import EXPRESSION, LAYER, Wire, compact
+from layers_map.mapping.withheld import Hidden
 from layers_map.schema.lexicon import definition
 from layers_map.schema.screen import check_value
 from layers_map.settings import Settings

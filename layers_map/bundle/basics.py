@@ -24,7 +24,7 @@ def typed_start(
 ) -> tuple[str, dict[str, str]]:
     """A session's `startedAt` and its features, in the settings' zone if it states none."""
     moment = moment.in_zone(shard.job.settings.dataset.time_zone)
-    if moment.offset is None:
+    if moment.offset is None and moment.has_time and not guarded:
         shard.findings.add(codes.NO_TIME_ZONE, place)
     return started_at(moment, coarsen=guarded)
 

@@ -123,12 +123,8 @@ class Clocks:
     """The clocks of one bundle, as they are when each is first asked for."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self.record = lru_cache(maxsize=32)(self._record)
+        self.record = lru_cache(maxsize=32)(store.find)
         self.of = lru_cache(maxsize=128)(self._timebase)
-
-    def _record(self, uri: str | None) -> Wire:
-        return self._store.get(uri) if uri and uri in self._store else {}
 
     def _streams(self, session: str | None) -> list[Wire]:
         return list(self.record(session).get("streams", ()))

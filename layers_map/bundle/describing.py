@@ -18,13 +18,11 @@ SHORT_NAMES = {"sub": "subject", "ses": "session", "acquisition": "acq", "partic
 class Describer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._owners: dict[str, Wire] = {}
+        self._owners: dict[str | None, Wire] = {}
 
     def _owner(self, uri: str | None) -> Wire:
-        if uri is None or uri not in self._store:
-            return {}
         if uri not in self._owners:
-            self._owners[uri] = self._store.get(uri)
+            self._owners[uri] = self._store.find(uri)
         return self._owners[uri]
 
     def describe(self, record: Wire) -> dict[str, str]:

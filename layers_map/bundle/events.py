@@ -7,10 +7,10 @@ from layers_map.bundle.shard import Shard
 from layers_map.bundle.store import Store
 from layers_map.mapping.events import Encoder, EventFormat, decode, row_uuid
 from layers_map.mapping.features import with_features
-from layers_map.mapping.privacy import Hidden, Withheld, restore_columns
 from layers_map.mapping.rows import Column, Columns
 from layers_map.mapping.spans import Clock
 from layers_map.mapping.wire import EXPRESSION, LAYER, Wire, clip, compact
+from layers_map.mapping.withheld import Hidden, Withheld, restore_columns
 
 
 class EventsWriter:

@@ -15,7 +15,7 @@ def layer_name(head: Wire, features: Mapping[str, str], default: str = "events")
 
 
 def name_in(store: Store, head: Wire) -> str:
-    expression = store.get(head["expression"]) if head["expression"] in store else {}
+    expression = store.find(head["expression"])
     return layer_name(head, features_of(expression))
 
 

@@ -11,7 +11,7 @@ import msgspec
 from layers_map.bundle.keys import key_of
 from layers_map.errors import InputError
 from layers_map.mapping.features import dump
-from layers_map.mapping.privacy import FORM, Hidden, Withheld
+from layers_map.mapping.withheld import FORM, Hidden, Withheld
 
 
 def dump_withheld(item: Withheld) -> bytes:

@@ -15,10 +15,9 @@ from layers_map.bundle.keys import Keys, head_uri, key_of, part_uri
 from layers_map.bundle.private import dump_withheld
 from layers_map.bundle.tally import UNITS, Tally
 from layers_map.errors import InputError
-from layers_map.mapping import privacy
 from layers_map.mapping.consent import Standing
-from layers_map.mapping.privacy import Hidden, Withheld
 from layers_map.mapping.wire import LAYER, MEMBERSHIP, Wire
+from layers_map.mapping.withheld import FORM, WITHDRAWN, Hidden, Withheld
 from layers_map.schema.screen import check_line, check_value
 
 PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9+_-]{0,79}")
@@ -135,7 +134,7 @@ class Shard:
         for at, reason, value in hidden:
             item = Withheld(key, path, at, reason, value)
             self._file("private/withheld").write(dump_withheld(item))
-            if reason != privacy.FORM:
+            if reason != FORM:
                 self.findings.add(codes.WITHHELD, path, f"{item.name or 'the file'} ({reason})")
 
     def note_standing(self, source_id: str, standing: Standing) -> None:
@@ -144,7 +143,7 @@ class Shard:
         if standing.access_assumed:
             self.findings.add(codes.ACCESS_ASSUMED, standing.participant_id)
         if standing.withdrawn:
-            detail = f"every record of a participant ({privacy.WITHDRAWN})"
+            detail = f"every record of a participant ({WITHDRAWN})"
             self.findings.add(codes.WITHHELD, standing.participant_id, detail)
 
 

@@ -18,8 +18,8 @@ from layers_map.bundle.private import Private, read_withheld
 from layers_map.errors import InputError, NotFoundError
 from layers_map.findings import Findings
 from layers_map.mapping.grounding.marks import without_groundings
-from layers_map.mapping.privacy import Withheld
 from layers_map.mapping.wire import COLLECTION, LAYER, Wire
+from layers_map.mapping.withheld import Withheld
 from layers_map.schema.screen import check_value
 
 if TYPE_CHECKING:
@@ -150,6 +150,10 @@ class Store:
         """A record as it is now. It is the caller's own copy."""
         record = self._edited(uri) if uri in self.models else self.saved(uri)
         return record if self.grounded else without_groundings(record)
+
+    def find(self, uri: str | None) -> Wire:
+        """As `get`, but empty for a reference that is absent or leads out of the bundle."""
+        return self.get(uri) if uri and uri in self else {}
 
     def _edited(self, uri: str) -> Wire:
         record = self.models[uri].to_wire()

@@ -8,11 +8,10 @@ from layers_map.bundle.store import Store
 from layers_map.bxi import codes, markers, rules
 from layers_map.bxi.marker_layer import LABEL_SET, name_check, to_cell
 from layers_map.bxi.markers import Marker, whole
-from layers_map.bxi.nesting import under
 from layers_map.findings import Findings
 from layers_map.mapping.features import features_of, from_text
-from layers_map.mapping.privacy import FORM, Withheld, restore
 from layers_map.mapping.wire import Wire, compact, ref_uuid
+from layers_map.mapping.withheld import FORM, Withheld, restore, under
 from layers_map.signals.events import Event, LayerIndex, is_gap_layer
 
 TIME_COLUMNS = ("t_us", "dur_us", "onset", "duration", "start_time", "stop_time")
@@ -118,7 +117,7 @@ class MarkerExport:
 
     def _table_name(self, layer: Wire) -> str:
         """For a layer from NWB, whose rows often have no label: `trials`, say."""
-        owner = self._store.get(uri) if (uri := layer["expression"]) in self._store else {}
+        owner = self._store.find(layer["expression"])
         return features_of(owner).get(OBJECT, "").rpartition("/")[2]
 
     def _micros(self, nanos: int, place: str) -> int:

@@ -10,7 +10,6 @@ from layers_map.bundle.pins import PATH
 from layers_map.bundle.shard import Shard
 from layers_map.bxi import codes, markers, rules
 from layers_map.bxi.markers import Marker, Markers
-from layers_map.bxi.nesting import placed
 from layers_map.bxi.people import SUBJECT_KEYS, telling_texts
 from layers_map.bxi.recording import Recording
 from layers_map.bxi.timing import Timing
@@ -18,10 +17,10 @@ from layers_map.errors import InputError
 from layers_map.mapping.conversions import fold
 from layers_map.mapping.events import Encoder, row_uuid
 from layers_map.mapping.features import prefixed, to_text
-from layers_map.mapping.privacy import IDENTIFYING, Hidden
 from layers_map.mapping.rows import Column
 from layers_map.mapping.spans import Clock
 from layers_map.mapping.wire import Wire, compact
+from layers_map.mapping.withheld import IDENTIFYING, Hidden, placed
 from layers_map.signals.events import GAP_LAYER
 
 LABEL_SET = "markers"

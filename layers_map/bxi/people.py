@@ -8,7 +8,7 @@ from typing import Any
 from layers_map.bxi.recording import Recording
 from layers_map.errors import InputError, did_you_mean
 from layers_map.mapping.conversions import fold, given
-from layers_map.mapping.privacy import name_reason
+from layers_map.mapping.telling import name_reason
 from layers_map.mapping.wire import objects
 from layers_map.settings import Bxi
 

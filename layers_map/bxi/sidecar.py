@@ -8,10 +8,8 @@ from layers_map.bundle.shard import Shard
 from layers_map.bxi import codes, markers, rules
 from layers_map.bxi.markers import whole
 from layers_map.bxi.names import SEGMENTS
-from layers_map.bxi.nesting import placed
 from layers_map.bxi.recording import Data, Recording, defaults, is_objects
 from layers_map.bxi.timing import MAX_RELATIVE_START, Timing
-from layers_map.mapping import privacy
 from layers_map.mapping.conversions import given
 from layers_map.mapping.features import (
     features_of,
@@ -20,8 +18,8 @@ from layers_map.mapping.features import (
     with_features,
 )
 from layers_map.mapping.moments import PRECISION_FEATURE, parse_moment, session_start, started_at
-from layers_map.mapping.privacy import Hidden
 from layers_map.mapping.wire import Wire, clip, merge
+from layers_map.mapping.withheld import BY_SETTINGS, DATE, SERIAL, UNDEFINED, Hidden, placed
 from layers_map.signals.samples import channel_in
 
 FREE = "metadata"
@@ -57,7 +55,7 @@ class SidecarMapper:
             self._free(stated)
             self._channels(stated, data, modality)
         if self._guarded and "deviceId" in stated:
-            self._withhold([(("deviceId",), privacy.SERIAL, stated.pop("deviceId"))])
+            self._withhold([(("deviceId",), SERIAL, stated.pop("deviceId"))])
         allowed = {*rules.METADATA_RULES.keys, *rules.PLAIN_KEYS, "channels"}
         public, hidden = self._policy.screen(
             stated, lambda key, value: key in allowed or value in ({}, [], None)
@@ -99,7 +97,7 @@ class SidecarMapper:
         typed, marks = typed_start(self._shard, self._path, moment, guarded=self._guarded)
         self.fields["session"] = with_features({START: typed}, marks)
         if self._guarded:
-            self._withhold([((START,), privacy.DATE, text)])
+            self._withhold([((START,), DATE, text)])
         elif text != start_text(self.fields["session"]):
             self.features[rules.PREFIX + START] = to_text(text)
 
@@ -108,7 +106,7 @@ class SidecarMapper:
             return
         del stated[FREE]
         public, hidden = self._policy.screen(free, lambda *_: False, guarded=self._guarded)
-        is_barred = any(at == ("filters",) and r == privacy.BY_SETTINGS for at, r, _ in hidden)
+        is_barred = any(at == ("filters",) and r == BY_SETTINGS for at, r, _ in hidden)
         if not is_barred:
             self.fields = merge(self.fields, rules.FREE_RULES.forward(free).fields)
         if free.get("filters") and not is_barred and "signal" not in self.fields:
@@ -159,9 +157,7 @@ class SidecarMapper:
         """One file's list of segments, as `{"segments": [...]}` or bare."""
         holder = document if isinstance(document, dict) else {"segments": document}
         entries = holder["segments"]
-        hidden: list[Hidden] = [
-            ((k,), privacy.UNDEFINED, v) for k, v in holder.items() if k != "segments"
-        ]
+        hidden: list[Hidden] = [((k,), UNDEFINED, v) for k, v in holder.items() if k != "segments"]
         times = [whole(entry.get(key)) or 0 for entry in entries for key in rules.SEGMENT_TIMES]
         epoch = min(filter(None, times), default=0)
         epoch = (
@@ -175,7 +171,7 @@ class SidecarMapper:
             public, own = self._policy.screen(entry, lambda key, _: key in rules.SEGMENT_KEYS)
             hidden += placed(own, "segments", at)
             listed.append(shifted(public, -epoch))
-        hidden += [((EPOCH,), privacy.DATE, epoch)] if epoch else []
+        hidden += [((EPOCH,), DATE, epoch)] if epoch else []
         self._shard.withhold(self._medium, self._recording.path(name), placed(hidden, LIST))
         kept = {"segments": listed} if isinstance(document, dict) else listed
         self.features[f"{rules.LISTING}:{name}"] = to_text(kept)

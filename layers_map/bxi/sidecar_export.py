@@ -7,7 +7,6 @@ from typing import Any
 from layers_map.bundle.store import Store
 from layers_map.bxi import rules
 from layers_map.bxi.markers import whole
-from layers_map.bxi.nesting import under
 from layers_map.bxi.recording import defaults
 from layers_map.bxi.sidecar import EPOCH, FREE, LIST, START, shifted, start_text
 from layers_map.mapping.features import (
@@ -16,8 +15,8 @@ from layers_map.mapping.features import (
     unprefixed,
 )
 from layers_map.mapping.moments import parse_moment
-from layers_map.mapping.privacy import BY_SETTINGS, restore
 from layers_map.mapping.wire import Wire
+from layers_map.mapping.withheld import BY_SETTINGS, restore, under
 
 
 def to_sidecar(store: Store, uri: str, medium: Wire, session: Wire) -> dict[str, Any]:

@@ -61,9 +61,6 @@ class Writer:
         self._index = LayerIndex(store)
         self._folders: set[str] = set()
 
-    def _record(self, uri: str | None) -> Wire:
-        return self._store.get(uri) if uri and uri in self._store else {}
-
     def _json(self, folder: str, name: str, value: Any) -> None:
         if value is not None:
             self._output.write(join(folder, name), json_bytes(value))
@@ -73,7 +70,7 @@ class Writer:
         return export.block(self._index, for_export=for_export)
 
     def write_own(self, uri: str, medium: Wire) -> None:
-        features, session = features_of(medium), self._record(medium.get("sessionRef"))
+        features, session = features_of(medium), self._store.find(medium.get("sessionRef"))
         folder, name = dirname(features[rules.SIDECAR]), basename(features[rules.SIDECAR])
         document = to_sidecar(self._store, uri, medium, session)
         self._note_unheld(medium.get("signal", {}), features[rules.SIDECAR])
@@ -115,10 +112,10 @@ class Writer:
         return None
 
     def write_other(self, uri: str, medium: Wire, samples: Samples | None) -> None:
-        signal, session = medium["signal"], self._record(medium.get("sessionRef"))
+        signal, session = medium["signal"], self._store.find(medium.get("sessionRef"))
         folder = self._new_folder(uri, features_of(medium))
         document = rules.METADATA_RULES.backward(medium | {"session": {"sessionId": folder}}, {})
-        person = self._record(next(iter(medium.get("participantRefs", ())), None))
+        person = self._store.find(next(iter(medium.get("participantRefs", ())), None))
         free = compact(subjectId=person.get("participantId"))
         channels = signal.get("channels", ())
         document |= compact(

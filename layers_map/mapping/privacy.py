@@ -1,124 +1,23 @@
 """What is public. Records cannot be recalled, so a value is withheld unless a rule allows it."""
 
-import re
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container, Mapping
+from typing import Any
 
-from layers_map.mapping.features import shaped
 from layers_map.mapping.rows import Column, Columns
 from layers_map.mapping.subjects import reveals_old_age
+from layers_map.mapping.telling import may_tell, name_reason, value_reason
+from layers_map.mapping.withheld import (
+    BY_SETTINGS,
+    DATE,
+    IDENTIFYING,
+    OLD_AGE,
+    SERIAL,
+    UNDEFINED,
+    Hidden,
+)
 from layers_map.settings import Settings
 
-# Why a value is withheld.
-IDENTIFYING = "may identify a person"
-UNDEFINED = "not defined by the standard"
-DATE = "a date"
-CONTACT = "an e-mail address"
-LOCAL_PATH = "a path on someone's machine"
-SERIAL = "a serial number"
-OLD_AGE = "an age above 89 years"
-BY_SETTINGS = "named in the settings"
-WITHDRAWN = "consent withdrawn or expired"
-UNREADABLE = "unreadable, so it cannot be screened"
-FORM = "how the file was saved"  # needed only to write it back the same; not a finding
-
-IDENTIFYING_WORDS = frozenset(
-    {"dob", "bday", "born", "mrn", "ssn", "nhs", "initials", "mail", "phone", "fax", "zip"}
-    | {"postcode", "operator", "operators", "technician", "physician", "doctor", "clinician"}
-    | {"examiner", "investigator", "caregiver", "accession", "uid", "guid", "login", "password"}
-    | {"ip", "prolific", "mturk", "passport", "insurance"}
-    | {"comment", "comments", "note", "notes", "remark", "remarks"}
-)
-IDENTIFYING_STEMS = re.compile(
-    r"^dob$|^pat(id|name)|^pt(id|name)|geburt|naissance|nacimiento"
-    r"|birth|patient(?!position)|dicom|surname|e?mailad|email|telephone|address|postal|zipcode"
-    r"|experimenter|medicalrecord|socialsecurity|hospital(id|n)|stationname|(study|case)id$"
-    r"|(first|last|full|given|family|middle|maiden|nick|real|user|host|computer|operators?)name"
-    r"|(subject|subj|participant|person|parent|mother|father|child|donor|rater|contact)s?name"
-    r"|nameof(subject|participant|person)|(subject|subj|person)(id|code|number)$"
-    r"|^(user|host|account|mobile|worker)(id|number)?$|mobile(number|phone)|(account|user|worker)id"
-    r"|contact(info|person|details)|emergencycontact|subjectartefact"
-)
 WHO = ("subject", "subj", "participant")  # experiment software keeps initials under these
-DATE_WORDS = frozenset({"date", "datetime", "dates"})
-NAME_LIKE = frozenset({"name", "names", "contact", "id"})
-PERSON_WORDS = frozenset(
-    {"subject", "participant", "patient", "person", "donor", "contact", "owner"}
-)
-WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-YEAR, MONTH, DAY = r"(?:1[89]|20)\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
-MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?i:[a-z]{0,6})\.?"
-DATES = (
-    rf"{YEAR}(?P<a>[-/._]){MONTH}(?P=a){DAY}(?!\d)",
-    rf"{YEAR}[01]\d[0-3]\d(?:[T_ ]\d\d|[0-2]\d[0-5]\d[0-5]\d\Z)",
-    rf"{DAY}(?P<b>[-/.]){DAY}(?P=b){YEAR}(?!\d)",
-    rf"(?:{DAY}/{DAY}/|\d\d\.[01]\d\.)\d\d(?:\Z| )",
-    rf"(?:{YEAR}[-_ ]{MONTH_NAME}[-_ ]{DAY}|{DAY}\.?[- ]{MONTH_NAME}[- ]\d\d)",
-    rf"(?:\w{{3,9}},? )?{MONTH_NAME} +{DAY},? (?:[\d:]{{5,8}} (?:\w+ )?)?{YEAR}",
-)
-TOP_FOLDERS = (
-    "home|Users|mnt|media|Volumes|scratch|root|data|gpfs|lustre|projects?|work|nfs|srv|tmp"
-)
-TELLING = (
-    rf"(?P<date>\A\s*(?:{'|'.join(DATES)}))"
-    r"|(?P<contact>[\w.+-]@[\w-]{1,63}(?:\.[\w-]{1,63}){0,4}\.[A-Za-z]{2,})"
-    r"|(?P<path>^(?:/(?!sub-|derivatives/|stimuli/|sourcedata/|code/)[^/\s]+/[^/\s]|~/)"
-    rf"|(?<![\w/.:-])(?:/(?:{TOP_FOLDERS})/\w|[A-Za-z]:[\\/][\w.]|\\\\[\w.-]+\\|file://))"
-)
-# Everything that TELLING finds holds one of these. Each starts with a literal, so it scans fast.
-TELLING_MARKS = tuple(
-    re.compile(mark).search
-    for mark in (
-        *("@", "/", r"\\", r"T\d\d", r"_\w{1,9}_\d|_\d\d", r"-\w{1,9}[- ]\d", r"\.\d\d?\.\d"),
-        *(r" \d", r"\n[12]\d{13}"),
-    )
-)
-VALUE_REASONS = {"date": DATE, "contact": CONTACT, "path": LOCAL_PATH}
-
-
-class Withheld(NamedTuple):
-    """One value that stays in `private/`."""
-
-    owner: str  # the key of the record that it belongs with
-    path: str  # its source file
-    at: tuple[str | int, ...]  # its key or column there, then any nested keys
-    reason: str
-    value: Any
-
-    @property
-    def name(self) -> str:
-        return ".".join(step for step in self.at if isinstance(step, str))
-
-    def shaped(self, shape: Any) -> Any:
-        return shaped(self.value, shape, f"private/withheld: {self.name or 'all'} of {self.path}")
-
-
-Hidden = tuple[tuple[str | int, ...], str, Any]  # the last three fields of a Withheld
-
-
-@lru_cache(maxsize=4096)
-def name_reason(name: str, parent: str = "") -> str | None:
-    """Why a key or column of this name is withheld wherever it stands, if it is."""
-    words = [word.lower() for word in WORD.findall(name)]
-    joined = "".join(words)
-    if IDENTIFYING_WORDS.intersection(words) or IDENTIFYING_STEMS.search(joined):
-        return IDENTIFYING
-    if joined in NAME_LIKE and PERSON_WORDS.intersection(map(str.lower, WORD.findall(parent))):
-        return IDENTIFYING
-    return DATE if DATE_WORDS.intersection(words) else None
-
-
-def _may_tell(text: str) -> bool:
-    lines = f"\n{text}"
-    return any(search(lines) for search in TELLING_MARKS)
-
-
-@lru_cache(maxsize=4096)
-def value_reason(text: str) -> str | None:
-    """Why this text is withheld under any name, if it is."""
-    match = re.search(TELLING, text, re.MULTILINE) if _may_tell(text) else None
-    return VALUE_REASONS[match.lastgroup] if match and match.lastgroup else None
 
 
 def is_listed(column: str, allowed: Container[str] | None) -> bool:
@@ -146,6 +45,10 @@ class Policy:
 
     def is_withheld(self, name: str) -> bool:
         return name.casefold() in self._withheld
+
+    def withholds_start(self, own_name: str = "") -> bool:
+        """The settings may name a session's start as Layers does, or as its format does."""
+        return self.is_withheld("startedAt") or self.is_withheld(own_name)
 
     def is_credit(self, name: str, value: Any) -> bool:
         """Whether a dataset's own title, authors or terms can be published unscreened."""
@@ -202,7 +105,7 @@ class Policy:
                 continue
             if allowed is None and name.lower() == "age":
                 reasons = {text: OLD_AGE for text in set(cells) if text and reveals_old_age(text)}
-            elif _may_tell("\n".join(filter(None, cells))):
+            elif may_tell("\n".join(filter(None, cells))):
                 reasons = {t: why for t in set(cells) if t and (why := value_reason(t))}
             else:
                 continue
@@ -288,36 +191,3 @@ def _own_reason(key: str, value: Any) -> str | None:
         return next(filter(None, (_own_reason(key, item) for item in value)), None)
     reason = value_reason(value) if isinstance(value, str) and key != "HED" else None
     return None if reason == DATE and "version" in key.lower() else reason
-
-
-def restore(document: Mapping[str, Any], withheld: Iterable[Withheld]) -> dict[str, Any]:
-    """A copy of a screened document with its withheld values back, unless an edit replaced them."""
-    restored = dict(document)
-    for item in withheld:
-        if item.reason != FORM and item.at:
-            restored = _put(restored, item.at, item.value)
-    return restored
-
-
-def _put(node: Any, at: tuple[str | int, ...], value: Any) -> Any:
-    step, rest = at[0], at[1:]
-    if isinstance(node, list) and isinstance(step, int) and step < len(node) and rest:
-        return [*node[:step], _put(node[step], rest, value), *node[step + 1 :]]
-    if isinstance(node, dict) and (step in node) == bool(rest):
-        return {**node, step: _put(node[step], rest, value) if rest else value}
-    return node
-
-
-def restore_columns(
-    columns: Columns, row_ids: Sequence[str], withheld: Iterable[Withheld]
-) -> dict[str, Column]:
-    """A screened table with its withheld cells back in the rows that are still there."""
-    restored = dict(columns)
-    for item in withheld:
-        if item.reason != FORM and len(item.at) == 1:
-            cells = restored.get(str(item.at[0]), [None] * len(row_ids))
-            rows, kept = zip(cells, row_ids, strict=True), item.shaped(dict[str, str])
-            restored[str(item.at[0])] = [
-                kept.get(i, c) if c in (None, "n/a") else c for c, i in rows
-            ]
-    return restored

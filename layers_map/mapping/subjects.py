@@ -1,4 +1,4 @@
-"""What every format says of a participant: species, sex, handedness and age."""
+"""What every format says of a participant: species, strain, sex, handedness and age."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,9 @@ from typing import Any
 
 from layers_map.mapping.conversions import Conversion, fold, given, vocabulary
 from layers_map.mapping.units import decimal, to_digits, to_integer
+from layers_map.mapping.wire import Wire
 
+RRID = re.compile(r"(?i:RRID:) ?([A-Za-z][\w-]*[_:][\w:-]*\w)")
 HUMAN = "homo-sapiens"
 AGE_CAP_MONTHS = 89 * 12
 MONTHS_IN: Mapping[str, Fraction] = {
@@ -75,6 +77,11 @@ def _binomial(slug: str, earlier: Any) -> str | None:
 
 
 SPECIES = Conversion("name to slug", _species, _binomial, spelled=True)
+
+
+def strain_ref(value: Any) -> Wire | None:
+    match = RRID.search(str(value))
+    return {"source": "rrid", "identifier": f"RRID:{match[1]}"} if match else None
 
 
 def age_unit(text: Any) -> str | None:

@@ -8,9 +8,9 @@ from layers_map.bundle.pins import OBJECT, PATH
 from layers_map.bundle.store import Store
 from layers_map.findings import Findings
 from layers_map.mapping.features import features_of
-from layers_map.mapping.privacy import restore_columns
 from layers_map.mapping.rows import Column
 from layers_map.mapping.wire import Wire
+from layers_map.mapping.withheld import restore_columns
 from layers_map.nwb import codes, copies, edits, electrodes, events
 from layers_map.nwb.devices import put_devices
 from layers_map.nwb.document import (
@@ -87,7 +87,7 @@ def assemble(store: Store, sitting: Sitting, file: str, findings: Findings) -> A
     put_devices(document, sitting.session.get("devices", ()), device_copies)
     own: dict[str, str] = {}
     for uri, layer in sitting.layers.items():
-        expression = store.get(layer["expression"]) if layer["expression"] in store else {}
+        expression = store.find(layer["expression"])
         if (path := inner_path(expression)) and path not in own:
             own[path] = uri
             graft(document, path, residue_of(expression))

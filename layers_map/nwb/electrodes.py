@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from layers_map.bundle.shard import Shard
 from layers_map.mapping.conversions import Context
 from layers_map.mapping.features import features_of, with_features
-from layers_map.mapping.privacy import Hidden, Withheld, restore_columns
 from layers_map.mapping.rows import Column, backward_rows, forward_rows
 from layers_map.mapping.vocabularies import CHANNEL_STATUS, CHANNEL_TYPE
 from layers_map.mapping.wire import Wire, clip, compact, local_ref, ref_uuid
+from layers_map.mapping.withheld import Hidden, Withheld, restore_columns
 from layers_map.nwb import codes, copies
 from layers_map.nwb import columns as tables
 from layers_map.nwb.document import ELECTRODES, EPHYS, Document, escape, follow

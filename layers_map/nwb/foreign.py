@@ -26,7 +26,7 @@ SESSION_WORDS = ("institution", "lab", "experiment_description", "protocol", "su
 def note_left_out(store: Store, sitting: Sitting, findings: Findings) -> None:
     """Name the typed fields that NWB has no place for."""
     for uri in sitting.session.get("participantRefs", ()):
-        for name in filter((store.get(uri) if uri in store else {}).get, SUBJECT_LEFT_OUT):
+        for name in filter(store.find(uri).get, SUBJECT_LEFT_OUT):
             findings.add(codes.NOT_WRITTEN, uri, f"a participant's {name}")
     for uri, medium in sitting.media.items():
         for name in filter(medium.get("signal", {}).get, SIGNAL_LEFT_OUT):

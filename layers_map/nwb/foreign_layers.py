@@ -87,7 +87,7 @@ class LayerWriter:
         if rows and not any(row[TIMES[0]] for row in rows):
             self.findings.add(codes.NOT_WRITTEN, uri, "a layer without times")
             return
-        owner = self.store.get(layer["expression"]) if layer["expression"] in self.store else {}
+        owner = self.store.find(layer["expression"])
         name = layer.get("labelSet") or short_name(owner, "events")
         path = free_path(document, "intervals", name)
         about = ", ".join(f"/{series[m]}" for m in layer.get("mediaRefs", ()) if m in series)

@@ -11,15 +11,16 @@ from layers_map.errors import InputError
 from layers_map.mapping.consent import Standing
 from layers_map.mapping.events import Encoder
 from layers_map.mapping.features import with_features
-from layers_map.mapping.privacy import Hidden
 from layers_map.mapping.rows import Column
 from layers_map.mapping.spans import Clock
 from layers_map.mapping.wire import MEDIA, SESSION, Wire, clip, compact, merge, remote_ref
+from layers_map.mapping.withheld import Hidden
 from layers_map.nwb import codes, copies, edits, electrodes, events, far_times, subject
 from layers_map.nwb.container import Container
 from layers_map.nwb.devices import device_info, device_of, is_device
 from layers_map.nwb.document import (
     ELECTRODES,
+    START,
     SUBJECT,
     Document,
     as_features,
@@ -35,7 +36,7 @@ from layers_map.nwb.names import FileKeys, participant_uri, pin_source
 from layers_map.nwb.renaming import check_names, relabelled
 from layers_map.nwb.screening import Screen
 from layers_map.nwb.series import Series, find_series, medium_of, nature
-from layers_map.nwb.session import session_fields, take_session_part, withholds_start
+from layers_map.nwb.session import session_fields, take_session_part
 from layers_map.nwb.subject import Subject
 from layers_map.nwb.walker import is_series, read_document
 from layers_map.sources.tree import Tree
@@ -95,7 +96,7 @@ class Importer:
         for table in self.tables.values():
             times += far_times.onsets(table.columns, table.layout.timing)
         is_far = any(map(far_times.is_far, times))
-        if is_far and (self.guarded or withholds_start(self.shard.job.policy)):
+        if is_far and (self.guarded or self.shard.job.policy.withholds_start(START)):
             raise InputError(
                 "its times count from a distant zero, such as 1970, and would give away the "
                 "day that the settings withhold. Count them from the session's start"

@@ -74,7 +74,7 @@ def read(tree: Tree, entry: str, job: Job) -> Tally:
     first = min(heads, key=_first_written)
     if first.problem:
         raise InputError(first.problem)
-    keys = Keys.of(job.settings.dataset.id or _identity(first))
+    keys = Keys.of(job.settings.dataset.id or _identity(first, job))
     tally = read_files(tree, paths, job, keys, heads=heads)
     failed = [found for found in tally.findings if found.code == codes.UNREADABLE_FILE.id]
     if len(paths) == 1 and failed:
@@ -83,12 +83,17 @@ def read(tree: Tree, entry: str, job: Job) -> Tally:
     return tally
 
 
-def _identity(first: Head) -> str:
+def _identity(first: Head, job: Job) -> str:
     """The file that was written first names the dataset, so files that are added change no key.
 
     An identifier that someone typed is often copied from a tutorial, so the file's name joins it.
     """
     name = "" if UUID.search(first.identifier) else stem(first.path)
+    own = standing(job.settings, subject_id(first.subject) or None)
+    if own.guarded or job.policy.withholds_start(START):
+        # A guess of the start could be tested against the keys, so they know only its year.
+        year = first.start and first.start.to_datetime().year
+        return f"nwb\0{undated(first.identifier)}\0{year if own.guarded else ''}\0{undated(name)}"
     return f"nwb\0{first.identifier}\0{first.start and first.start.instant}\0{name}"
 
 

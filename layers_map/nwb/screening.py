@@ -6,8 +6,17 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any
 
-from layers_map.mapping import privacy
-from layers_map.mapping.privacy import Hidden, Policy, Withheld
+from layers_map.mapping.privacy import Policy
+from layers_map.mapping.withheld import (
+    BY_SETTINGS,
+    DATE,
+    FORM,
+    IDENTIFYING,
+    LOCAL_PATH,
+    UNDEFINED,
+    Hidden,
+    Withheld,
+)
 from layers_map.nwb.document import (
     DTYPE,
     START,
@@ -57,18 +66,18 @@ class Screen:
             path = object_of(key)
             above = gone.get(key.partition("#")[0]) or gone.get(path) or gone.get(parent(path))
             if reason := above or self._reason(document, key, value):
-                if key.endswith("/external_file") and reason == privacy.LOCAL_PATH:
+                if key.endswith("/external_file") and reason == LOCAL_PATH:
                     public[key] = file_names(value)
                 else:
                     gone[key] = reason
-                hidden.append(((key,), privacy.FORM if above and key != path else reason, value))
+                hidden.append(((key,), FORM if above and key != path else reason, value))
             else:
                 public[key] = value
         for table in dict.fromkeys(map(parent, gone)):
             names = public.get(key := f"{table}@colnames", [])
             if (kept := [n for n in names if f"{table}/{escape(n)}" not in gone]) != names:
                 public[key] = kept
-                hidden.append(((key,), privacy.FORM, names))
+                hidden.append(((key,), FORM, names))
         return public, hidden
 
     def hides(self, document: Document, path: str) -> bool:
@@ -104,8 +113,8 @@ class Screen:
         reason = hidden[0][1] if hidden else None
         if self.guarded:
             is_dated = is_text and "version" not in name and DAY.search(str(text))
-            reason = reason or (privacy.DATE if is_dated else None)
-        elif key in IDS and reason == privacy.DATE:  # as public as startedAt is
+            reason = reason or (DATE if is_dated else None)
+        elif key in IDS and reason == DATE:  # as public as startedAt is
             return None
         return reason or self._fields_reason(document.get(key + DTYPE), value)
 
@@ -121,26 +130,26 @@ class Screen:
         if not (f"{path}@colnames" in document or _is_texts(document.get(f"{path}/data"))):
             return None
         reason = self.policy.column_reason(name, own_name=True)
-        return reason if reason == privacy.BY_SETTINGS or not self.is_animal else None
+        return reason if reason == BY_SETTINGS or not self.is_animal else None
 
     def _place_reason(self, document: Document, key: str, name: str, value: Any) -> str | None:
         path = object_of(key)
         if name in PEOPLE:
-            return privacy.IDENTIFYING
+            return IDENTIFYING
         if path == SUBJECT:
-            return privacy.UNDEFINED if key != path else None
+            return UNDEFINED if key != path else None
         if parent(key) == SUBJECT and key == path:
             if name in ("description", "genotype") and not self.is_animal:
-                return privacy.IDENTIFYING
-            return None if name in SUBJECT_KEYS else privacy.UNDEFINED
+                return IDENTIFYING
+            return None if name in SUBJECT_KEYS else UNDEFINED
         if parent(key) == "general" and _is_undefined(path):
-            return privacy.UNDEFINED
+            return UNDEFINED
         if key.startswith(FREE_FORM) and (type(value) is not dict or _is_texts(value)):
             holders = (path, parent(path))
             is_typed = any(
                 f"{own}/data" in document or f"{own}@colnames" in document for own in holders
             )
-            return None if is_typed else privacy.UNDEFINED
+            return None if is_typed else UNDEFINED
         return None
 
 

@@ -5,13 +5,12 @@ from typing import Any
 from layers_map.bundle import codes as shared_codes
 from layers_map.bundle.basics import is_same_start, typed_start
 from layers_map.bundle.shard import Shard
-from layers_map.mapping import privacy
 from layers_map.mapping.conversions import given
 from layers_map.mapping.features import features_of
 from layers_map.mapping.moments import Moment, parse_moment, session_start
-from layers_map.mapping.privacy import Hidden, Policy
 from layers_map.mapping.units import NANOS
 from layers_map.mapping.wire import Wire, clip
+from layers_map.mapping.withheld import DATE, FORM, Hidden
 from layers_map.nwb import codes
 from layers_map.nwb.document import (
     START,
@@ -33,10 +32,6 @@ ROOT_KEYS = ("identifier", "session_description", START, TIME_ZERO, "file_create
 
 def moment_of(value: Any) -> Moment | None:
     return parse_moment(value) if isinstance(value, str) else None
-
-
-def withholds_start(policy: Policy) -> bool:
-    return policy.is_withheld(START) or policy.is_withheld("startedAt")
 
 
 def iso_text(moment: Moment) -> str:
@@ -77,13 +72,13 @@ def session_fields(
     start, zero = (m and m.in_zone(zone) for m in map(moment_of, (text, zero_text)))
     marks: dict[str, str] = {}
     hidden: list[Hidden] = []
-    is_barred = withholds_start(shard.job.policy)
+    is_barred = shard.job.policy.withholds_start(START)
     if start and not is_barred:
         fields["startedAt"], marks = typed_start(shard, path, start, guarded=guarded)
     elif text is not None and not start:
         shard.findings.add(shared_codes.UNTYPED, path, START)
     if text is not None and (guarded or is_barred or not start):
-        hidden.append(((START,), privacy.DATE, text))
+        hidden.append(((START,), DATE, text))
     elif start and text != iso_text(start):
         residue[START] = text
     if start and zero and None in (start.offset, zero.offset):
@@ -94,9 +89,9 @@ def session_fields(
         shard.findings.add(codes.OWN_TIME_ZERO, path)
         marks |= {} if guarded or is_barred else {ZERO: str(shift)}
     if zero_text not in (None, text):
-        hidden.append(((TIME_ZERO,), privacy.DATE, zero_text))
+        hidden.append(((TIME_ZERO,), DATE, zero_text))
     if hidden:
-        hidden.append(((START_MARK,), privacy.FORM, [fields.get("startedAt"), marks.get(ZERO)]))
+        hidden.append(((START_MARK,), FORM, [fields.get("startedAt"), marks.get(ZERO)]))
     return fields, marks | as_features(residue), hidden
 
 

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from layers_map.bundle import codes as shared_codes
 from layers_map.bundle.shard import Shard
 from layers_map.bundle.store import Store
-from layers_map.mapping import privacy
 from layers_map.mapping.consent import Standing, label_of
 from layers_map.mapping.conversions import given
 from layers_map.mapping.features import features_of, with_features
 from layers_map.mapping.moments import Moment, parse_moment
-from layers_map.mapping.privacy import Hidden, Policy
+from layers_map.mapping.privacy import Policy
 from layers_map.mapping.subjects import capped_age
 from layers_map.mapping.wire import PARTICIPANT, compact
+from layers_map.mapping.withheld import IDENTIFYING, OLD_AGE, Hidden
 from layers_map.nwb import codes
 from layers_map.nwb.document import (
     SUBJECT,
@@ -85,7 +85,7 @@ def screen_part(screen: Screen, part: Document) -> tuple[Document, list[Hidden]]
     age = public.get(f"{SUBJECT}/age")
     is_public = screen.is_animal or screen.policy.is_public_key("age")
     if age is not None and not is_public and (reveals_old_age(age) or reveals_birthday(age)):
-        reason = privacy.OLD_AGE if reveals_old_age(age) else privacy.IDENTIFYING
+        reason = OLD_AGE if reveals_old_age(age) else IDENTIFYING
         hidden.append(((f"{SUBJECT}/age",), reason, public.pop(f"{SUBJECT}/age")))
     return {key[len(SUBJECT) :].lstrip("/"): value for key, value in public.items()}, hidden
 

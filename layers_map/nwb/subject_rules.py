@@ -9,7 +9,7 @@ from layers_map.mapping.conversions import NAME, Conversion, fold, given, slugs
 from layers_map.mapping.engine import Rule, Rules
 from layers_map.mapping.grounding.identifiers import NCBI
 from layers_map.mapping.grounding.tables import TAXA
-from layers_map.mapping.subjects import AGE_CAP_MONTHS, MONTHS_IN, age_unit, capped_age
+from layers_map.mapping.subjects import AGE_CAP_MONTHS, MONTHS_IN, age_unit, capped_age, strain_ref
 from layers_map.mapping.units import to_digits
 from layers_map.mapping.wire import PARTICIPANT, Wire
 
@@ -29,7 +29,7 @@ GRAMS = {
 }
 TAXON = re.compile(rf"(?:{NCBI.prefix})(\d{{1,10}})\b", re.IGNORECASE)
 TAXON_SLUGS = {taxon: slug for slug, taxon in TAXA.items()}
-RRID = re.compile(r"RRID: ?([A-Za-z][\w-]*[_:][\w:-]*\w)")
+
 IN_DAYS = re.compile(r"\d *d", re.IGNORECASE)
 ANIMAL = re.compile(
     r"\A[a-z]+\.?[ _][a-z]+(?:a|ae|i|o|[aeinu]s|um|er|ur|ax|or)\b"
@@ -118,14 +118,9 @@ def names_an_animal(species: Any) -> bool:
     return bool(ANIMAL.search(text)) and not NO_ANIMAL.search(text)
 
 
-def _strain(value: Any) -> Wire | None:
-    match = RRID.search(str(value))
-    return {"source": "rrid", "identifier": f"RRID:{match[1]}"} if match else None
-
-
 def _strain_text(ref: Wire, earlier: Any) -> Any:
     """Grounding adds a reference to a strain's name, or a label to its RRID: that is no edit."""
-    named = _strain(earlier)
+    named = strain_ref(earlier)
     if given(earlier) and (named is None or named["identifier"].endswith(ref["identifier"])):
         return earlier
     return ref["identifier"]
@@ -141,7 +136,7 @@ SUBJECT_RULES = Rules(
     Rule("sex", "sex", Conversion("letter to slug", _sex, _sex_letter)),
     Rule("age", ("age_months", "age_is_capped"), Conversion("duration to months", _age, _duration)),
     Rule("age@reference", "age_reference", slugs("birth", "gestational"), default="birth"),
-    Rule("strain", "strain_ref", Conversion("RRID", _strain, _strain_text)),
+    Rule("strain", "strain_ref", Conversion("RRID", strain_ref, _strain_text)),
     Rule("genotype", "genotype"),
     Rule(
         "weight",

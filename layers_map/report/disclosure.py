@@ -14,8 +14,8 @@ from layers_map.bundle.store import Store
 from layers_map.findings import Finding
 from layers_map.mapping.consent import label_of
 from layers_map.mapping.features import features_of
-from layers_map.mapping.privacy import FORM
 from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION, Wire
+from layers_map.mapping.withheld import FORM
 
 SUBJECT = re.compile(r"sub-([A-Za-z0-9+]+)")
 MOST_NAMES = 1000

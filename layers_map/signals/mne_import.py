@@ -8,17 +8,15 @@ from typing import Any
 
 from layers_map.bundle import codes as shared_codes
 from layers_map.bundle.annotating import FROM_THE_SOURCE, draft
-from layers_map.bundle.basics import collection_fields
+from layers_map.bundle.basics import collection_fields, typed_start
 from layers_map.bundle.clocks import EXACT_RATE, Alignment, Timebase
 from layers_map.bundle.job import Job
 from layers_map.bundle.keys import Keys
 from layers_map.bundle.pins import pinned
 from layers_map.bundle.shard import Shard
 from layers_map.bundle.tally import Tally
-from layers_map.mapping import privacy
 from layers_map.mapping.consent import standing
 from layers_map.mapping.features import with_features
-from layers_map.mapping.moments import started_at
 from layers_map.mapping.wire import (
     EXPRESSION,
     LAYER,
@@ -31,6 +29,7 @@ from layers_map.mapping.wire import (
     local_ref,
     remote_ref,
 )
+from layers_map.mapping.withheld import BY_SETTINGS, IDENTIFYING
 from layers_map.signals import codes
 from layers_map.signals.lone_file import FIRST_SAMPLE, ORIGIN, neutral_names
 from layers_map.signals.mne_signal import SignalMapper
@@ -74,7 +73,7 @@ class _Writer:
             rights = compact(consent=own.consent, access=own.access)
             shard.add(self._person, PARTICIPANT, {"participantId": name, **rights})
             stated = ((key, text) for key, text in recording.personal.items() if text)
-            hidden = [((key,), privacy.IDENTIFYING, text) for key, text in stated]
+            hidden = [((key,), IDENTIFYING, text) for key, text in stated]
             shard.withhold(self._person, self._place, hidden)
             medium = self._medium_record(shard)
             if layer := next(iter(list(self._write_layers(shard, medium))), None):
@@ -96,7 +95,7 @@ class _Writer:
         fields, features = pinned(tree, self._place, renamed)
         if self._is_name_hidden:
             fields.pop("externalUri", None)
-            hidden = (("file name",), privacy.IDENTIFYING, next(iter(pins)))
+            hidden = (("file name",), IDENTIFYING, next(iter(pins)))
             shard.withhold(self._medium, self._place, [hidden])
         else:
             shard.findings.add(codes.FILE_NAME_PUBLIC, self._place)
@@ -173,10 +172,11 @@ class _Writer:
         )
         if (start := self._recording.start) is None:
             return session
-        start, guarded = start.in_zone(self._job.settings.dataset.time_zone), self._standing.guarded
-        if start.offset is None and not guarded:
-            shard.findings.add(shared_codes.NO_TIME_ZONE, self._place)
-        session["startedAt"], marks = started_at(start, coarsen=guarded)
+        if self._job.policy.withholds_start():
+            shard.findings.add(shared_codes.WITHHELD, self._place, f"startedAt ({BY_SETTINGS})")
+            return session
+        guarded = self._standing.guarded
+        session["startedAt"], marks = typed_start(shard, self._place, start, guarded=guarded)
         return with_features(session, marks)
 
 

@@ -103,6 +103,16 @@ def test_a_shared_value_removed_from_one_moves_down_to_the_other(eeg, changed):
     }
 
 
+def test_a_filter_that_was_a_bare_number_takes_an_edit(tmp_path):
+    files = {f"{EEG}_eeg.json": SIDECAR | {"HardwareFilters": {"Highpass": 0.1}}}
+    bundle = layers_map.read(make(tmp_path / "source", files))
+    bundle.media[0].signal.filters[0].low_cutoff_milli_hz = 500
+    bundle.export("bids", tmp_path / "export")
+    assert changes(tmp_path / "source", tmp_path / "export") == {
+        (f"{EEG}_eeg.json", "HardwareFilters"): {"Highpass": {"CutoffFrequency": 0.5}}
+    }
+
+
 def test_a_filter_keeps_its_other_parameters(eeg, changed):
     eeg.signal.filters[0].high_cutoff_milli_hz = 100_000
     assert changed() == {

@@ -6,7 +6,7 @@ import pytest
 
 import layers_map
 from layers_map.bids.standard import metadata_keys
-from layers_map.mapping.privacy import name_reason
+from layers_map.mapping.telling import name_reason
 from tests.datasets import EEG, SIDECAR, Saved, changes, contents, features, imported, make, tsv
 
 TWO = "sub-02/eeg/sub-02_task-a"
@@ -245,3 +245,12 @@ def test_a_withdrawal_reaches_into_derivatives(tmp_path):
     bundle.export("bids", tmp_path / "export", data=source, public=True)
     left = [path for path in (tmp_path / "export").rglob("*") if path.is_file()]
     assert not [path for path in left if "sub-02" in f"{path.name} {path.read_text()}"]
+
+
+@pytest.mark.parametrize("name", ["acq_time", "startedAt"])
+def test_the_settings_withhold_the_start_under_either_name(tmp_path, name):
+    scans = tsv("filename|acq_time", "eeg/sub-01_task-a_eeg.edf|1999-01-31T10:00:00")
+    saved = imported(
+        tmp_path, {"sub-01/sub-01_scans.tsv": scans}, {"privacy": {"withhold": [name]}}
+    )
+    assert "1999-01" not in saved.text

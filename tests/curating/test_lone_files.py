@@ -178,3 +178,9 @@ def test_fnirs_stays_snirf_without_its_patient(reference, tmp_path):
     back, raw = read_raw_bids(next(tmp_path.rglob("*_nirs.snirf"))), mne.io.read_raw(source)
     np.testing.assert_array_equal(back.get_data(), raw.get_data())
     np.testing.assert_allclose(back.annotations.onset, raw.annotations.onset)
+
+
+def test_the_settings_withhold_the_start(edf):
+    assert layers_map.read(edf).sessions[0].started_at
+    bundle = layers_map.read(edf, {"privacy": {"withhold": ["startedAt"]}})
+    assert bundle.sessions[0].started_at is None

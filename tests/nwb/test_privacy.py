@@ -6,6 +6,7 @@ import pynwb
 import pytest
 from pynwb.misc import AnnotationSeries
 
+import layers_map
 from layers_map.errors import InputError
 from layers_map.mapping.features import features_of
 from tests.nwb import judge
@@ -158,3 +159,20 @@ def test_a_start_that_the_settings_withhold_is_in_no_record_and_comes_back(load,
 def test_a_withheld_age_is_not_worked_out_from_the_birth(load):
     own = load({"general/subject/age": None}, {"privacy": {"withhold": ["age"]}})
     assert "ageMonths" not in own.participant
+
+
+@pytest.mark.parametrize(
+    ("settings", "distinct"),
+    [
+        (None, 2),
+        ({"consent": {"identifiability": "anonymous"}}, 1),
+        ({"privacy": {"withhold": ["startedAt"]}}, 1),
+    ],
+)
+def test_keys_confirm_no_guess_of_a_secret_start(rich, tmp_path, settings, distinct):
+    keys = set()
+    for day in ("04", "05"):
+        start = {"session_start_time": f"2021-03-{day}T10:00:00+00:00"}
+        changed(rich, tmp_path / day / "a.nwb", start)
+        keys.add(layers_map.read(tmp_path / day / "a.nwb", settings).collection.uri)
+    assert len(keys) == distinct
