@@ -4,6 +4,7 @@ import re
 import shutil
 import tomllib
 from collections import Counter
+from pathlib import Path
 
 import click
 import pytest
@@ -15,27 +16,25 @@ from tests.docs.generate import DOCS, PAGES, declared
 from tests.docs.manual import blocks, commands, run
 
 ALL = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
-# The examples of the other pages need a server, or files in another format.
-RUN = [
-    "tutorial",
-    "curating",
-    "privacy",
-    "api",
-    "architecture",
-    "annotating",
-    "schemas",
-    "validating",
-]
 
 
-@pytest.mark.parametrize("name", RUN)
-def test_the_examples_run(name, tmp_path, monkeypatch):
+def runs_on_the_demo(page):
+    """The examples of a page that has a test of its own need a server, or another format."""
+    found = blocks(page.read_text(encoding="utf-8"))
+    has_examples = any(
+        kind == "python" or (kind == "sh" and commands(text)) for kind, text in found
+    )
+    return has_examples and not Path(__file__).with_name(f"test_{page.stem}.py").exists()
+
+
+@pytest.mark.parametrize("page", list(filter(runs_on_the_demo, ALL)), ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(DOCS.parent / "schemas", "schemas")
-    if name != "tutorial":
+    if page.stem != "tutorial":
         layers_map.write_example(tmp_path / "demo")
         layers_map.import_dataset("demo", "demo.layers")
-    assert run(f"{name}.md")
+    assert run(page)
 
 
 @pytest.mark.parametrize("page", ALL, ids=lambda page: page.name)
