@@ -17,25 +17,27 @@ from layers_map.findings import Findings
 from layers_map.mapping.wire import MEDIA
 from layers_map.settings import Config, Settings
 from layers_map.sources.staging import staged
+from layers_map.sources.tree import LocalTree
 
 # Other hidden files came with the data, so a public export must not inherit them.
 VERSION_CONTROL = (".git", ".datalad", ".dvc", ".hg", ".jj", ".svn")
 # The files of NWB and BXI exports: those by which one is known, and those that stand beside them.
 OWN_FILE = re.compile(r"(?i).*\.nwb(\.h5|\.hdf5)?|meta(data)?\.json")
-COMPANION = re.compile(r"(?i).*\.(json|parquet|csv|edf|h5|hdf5|avi|mp4|mkv|mov|tiff?)")
+COMPANION = re.compile(
+    r"(?i).*\.(json|parquet|csv|edf|h5|hdf5|avi|mp4|mkv|mov|wmv|tiff?|png|jpe?g)"
+)
 
 
 def is_export(path: Path) -> bool:
     """Whether a folder is one dataset, and not somebody's folder that has a dataset in it."""
     if (path / DESCRIPTION).exists():
         return True
-    names = [file.name for file in path.rglob("[!.]*") if _is_plain_file(file, path)]
-    others = [name for name in names if not OWN_FILE.fullmatch(name)]
-    return len(others) < len(names) and all(map(COMPANION.fullmatch, others))
-
-
-def _is_plain_file(file: Path, top: Path) -> bool:
-    return not file.is_dir() and "/." not in f"/{file.relative_to(top).as_posix()}"
+    is_known = False
+    for name in map(os.path.basename, LocalTree(path).walk()):
+        if not OWN_FILE.fullmatch(name) and not COMPANION.fullmatch(name):
+            return False
+        is_known = is_known or bool(OWN_FILE.fullmatch(name))
+    return is_known
 
 
 def _keep_recordings(store: Store, target: Path) -> None:

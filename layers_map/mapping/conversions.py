@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import normalize
 
 from layers_map.mapping.units import decimal, power, to_integer, to_number, unit_named
 
@@ -112,8 +113,8 @@ def each(item: Conversion) -> Conversion:
 
 
 def fold(text: str) -> str:
-    """A word without the case, spacing and hyphens in which its spellings differ."""
-    return re.sub(r"[\s_-]+", "", text).casefold()
+    """A word without the case, width, spacing and punctuation in which its spellings differ."""
+    return re.sub(r"[\s_-]+|\.\Z", "", normalize("NFKC", text)).casefold()
 
 
 def vocabulary(

@@ -85,7 +85,7 @@ def strain_ref(value: Any) -> Wire | None:
 
 
 def age_unit(text: Any) -> str | None:
-    folded = fold(text).rstrip(".") if isinstance(text, str) else ""
+    folded = fold(text) if isinstance(text, str) else ""
     return AGE_UNITS.get(folded) or AGE_UNITS.get(folded.removesuffix("s"))
 
 

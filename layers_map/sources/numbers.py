@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping
 
 from layers_map.errors import InputError
 
-DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?")
+GROUP = "[. \u00a0\u202f]"  # beside a decimal comma
+DECIMAL_COMMA = re.compile(rf"[-+]?(?:\d+|\d{{1,3}}(?:{GROUP}\d{{3}})+),\d+(?:[eE][-+]?\d+)?")
 COMMA_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
-POINT_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
+POINT_GROUPS = re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:{GROUP}\d{{3}})+(?:,\d+)?")
 
 
 def mend_numbers(
@@ -50,4 +51,4 @@ def mend_numbers(
 
 def _from_comma(text: str | None) -> str | None:
     is_number = text and (DECIMAL_COMMA.fullmatch(text) or POINT_GROUPS.fullmatch(text))
-    return text.replace(".", "").replace(",", ".") if text and is_number else text
+    return re.sub(GROUP, "", text).replace(",", ".") if text and is_number else text

@@ -114,6 +114,16 @@ def test_a_total_row_is_no_channel_and_comes_back(tmp_path):
     assert written == table.replace("０.１", "0.1")
 
 
+def test_digits_grouped_by_spaces_and_a_keyword_with_a_full_stop(tmp_path):
+    files = {
+        f"{EEG}_events.tsv": "onset;duration\n1 200,75;0\n1\u202f300;0\n",
+        f"{EEG}_channels.tsv": tsv("name|type", "Cz|EEG.", "Pz|ＥＥＧ"),
+    }
+    saved, _ = run(tmp_path, files)
+    assert [span["startNanos"] for span in saved.spans] == [1_200_750_000_000, 1_300_000_000_000]
+    assert [channel["type"] for channel in saved.signal["channels"]] == ["EEG", "EEG"]
+
+
 def test_a_stray_quotation_mark_does_not_swallow_rows(tmp_path):
     saved, _ = run(
         tmp_path, {f"{EEG}_events.tsv": tsv("onset|duration|trial_type", '1|0|"Hello', "2|0|b")}
