@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import layers_map
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -22,6 +24,16 @@ def reference():
 @pytest.fixture(scope="session")
 def checkers():
     return _folder("LAYERS_MAP_CHECKERS", "the folder with check_bundle.py and same_bids.py")
+
+
+@pytest.fixture(params=["as kept", "saved again"])
+def kept(request, tmp_path):
+    """The format 1 bundle beside the test. It is never regenerated: every release must read it."""
+    bundle = layers_map.Bundle.open(request.path.with_name("format1"))
+    if request.param == "as kept":
+        return bundle
+    bundle.save(tmp_path / "saved")
+    return layers_map.Bundle.open(tmp_path / "saved")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -168,12 +168,9 @@ def test_overwrite_spares_a_folder_that_merely_has_a_dataset_in_it(tmp_path):
     assert (home / "thesis/draft.docx").read_text() == "y"
 
 
-def test_a_format_1_bundle_opens_whole(tmp_path):
-    """The folder beside this file is never regenerated: every release must read it as it is."""
-    bundle = layers_map.Bundle.open(Path(__file__).with_name("format1"))
-    assert not bundle.validate().failed()
-    assert bundle.events(bundle.media.find(subject="01", task="a")).num_rows == 2
-    bundle.save(tmp_path / "saved")
-    layers_map.Bundle.open(tmp_path / "saved").export("bids", tmp_path / "export")
+def test_a_format_1_bundle_opens_whole(kept, tmp_path):
+    assert not kept.validate().failed()
+    assert kept.events(kept.media.find(subject="01", task="a")).num_rows == 2
+    kept.export("bids", tmp_path / "export")
     expected = json.loads(Path(__file__).with_name("format1-source.json").read_bytes())
     assert contents(tmp_path / "export") == expected

@@ -1,13 +1,7 @@
 """A bundle that release 0.1.0 made from a BXI recording. It is never made again."""
 
-from pathlib import Path
-
-import pytest
-
-import layers_map
 from tests.bxi.made import load
 
-KEPT = Path(__file__).with_name("format1")
 START_US = 1_718_000_000_000_000
 SOURCE = {
     "metadata.json": {
@@ -69,32 +63,24 @@ SOURCE = {
 }
 
 
-@pytest.fixture(params=["as kept", "saved again"])
-def bundle(request, tmp_path):
-    if request.param == "as kept":
-        return layers_map.Bundle.open(KEPT)
-    layers_map.Bundle.open(KEPT).save(tmp_path / "saved")
-    return layers_map.Bundle.open(tmp_path / "saved")
-
-
-def test_it_opens_and_validates(bundle):
-    assert not bundle.validate().failed()
-    signal = bundle.media[0].signal
+def test_it_opens_and_validates(kept):
+    assert not kept.validate().failed()
+    signal = kept.media[0].signal
     assert (signal.number_of_samples, signal.recording_type) == (1000, "discontinuous")
     starts = {
         layer.label_set: [own.anchor.signal_span.start_sample for own in layer.annotations]
-        for layer in bundle.layers
+        for layer in kept.layers
     }
     assert starts == {"gaps": [150], "markers": [125, 178, 240]}
 
 
-def test_it_exports_whole(bundle, tmp_path):
-    assert list(bundle.export("bxi", tmp_path / "out")) == []
+def test_it_exports_whole(kept, tmp_path):
+    assert list(kept.export("bxi", tmp_path / "out")) == []
     assert {path.name: load(path) for path in (tmp_path / "out").iterdir()} == SOURCE
 
 
-def test_its_public_export_lacks_what_was_withheld(bundle, tmp_path):
-    bundle.export("bxi", tmp_path / "out", public=True)
+def test_its_public_export_lacks_what_was_withheld(kept, tmp_path):
+    kept.export("bxi", tmp_path / "out", public=True)
     text = "".join(path.read_text() for path in (tmp_path / "out").iterdir())
     withheld = ("Quill", "MRN-", "dizzy", "Reed", "sneezed", "1718000", "06:13:24")
     assert [own for own in withheld if own in text] == []

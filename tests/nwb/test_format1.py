@@ -1,38 +1,25 @@
 """A bundle that release 0.1.0 made from an NWB file. It is never made again."""
 
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pynwb
-import pytest
 
-import layers_map
 from tests.nwb.judge import reading
 
-KEPT = Path(__file__).with_name("format1")
 
-
-@pytest.fixture(params=["as kept", "saved again"])
-def bundle(request, tmp_path):
-    if request.param == "as kept":
-        return layers_map.Bundle.open(KEPT)
-    layers_map.Bundle.open(KEPT).save(tmp_path / "saved")
-    return layers_map.Bundle.open(tmp_path / "saved")
-
-
-def test_it_opens_and_validates(bundle):
-    assert not bundle.validate().failed()
-    person = bundle.participants[0]
+def test_it_opens_and_validates(kept):
+    assert not kept.validate().failed()
+    person = kept.participants[0]
     assert (person.participant_id, person.age_months, person.weight_grams) == ("K7", 492, 58_500)
-    signal = next(medium.signal for medium in bundle.media if medium.signal)
+    signal = next(medium.signal for medium in kept.media if medium.signal)
     assert (signal.sampling_frequency_milli_hz, signal.number_of_samples) == (512_000, 1000)
     assert [channel.name for channel in signal.channels] == ["G3", "G1"]
     assert [sensor.x_nanometres for sensor in signal.sensors] == [20_001_000, 0, 10_000_500]
-    assert [own.label for own in bundle.layers[0].annotations] == ["cat", "dog"]
+    assert [own.label for own in kept.layers[0].annotations] == ["cat", "dog"]
 
 
-def test_it_exports_whole(bundle, tmp_path):
-    assert list(bundle.export("nwb", tmp_path / "out")) == []
+def test_it_exports_whole(kept, tmp_path):
+    assert list(kept.export("nwb", tmp_path / "out")) == []
     path = tmp_path / "out/kept.nwb"
     assert pynwb.validate(path=str(path)) == []
     found = reading(path)
@@ -85,8 +72,8 @@ def test_it_exports_whole(bundle, tmp_path):
         assert nwb.device_models["Grid8"].manufacturer == "Acme"
 
 
-def test_its_public_export_lacks_what_was_withheld(bundle, tmp_path):
-    bundle.export("nwb", tmp_path / "out", public=True)
+def test_its_public_export_lacks_what_was_withheld(kept, tmp_path):
+    kept.export("nwb", tmp_path / "out", public=True)
     content = (tmp_path / "out/kept.nwb").read_bytes()
     assert [own for own in (b"Okafor", b"brother", b"1980-11", b"Tamsin") if own in content] == []
     assert b"A naming task" in content
