@@ -50,6 +50,10 @@ class Contents:
         self.on_disk = renaming.inverse().path
         self._memo = lru_cache(maxsize=512)(self._parse)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned worker starts with an empty memo."""
+        return Contents, (self.tree, self.policy, self.renaming)
+
     def load(self, name: Name, *, guarded: bool, withdrawn: bool = False) -> Content:
         try:
             raw = self.tree.read(self.on_disk(name.path))
