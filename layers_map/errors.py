@@ -21,6 +21,11 @@ class NotFoundError(LayersMapError, LookupError):
     """A name or a query matches nothing, or more than the one thing that it must."""
 
 
+def one_line(cause: object, limit: int = 200) -> str:
+    """A library's message, fit to stand in one of ours."""
+    return " ".join(str(cause).split())[:limit]
+
+
 def did_you_mean(name: str, known: Iterable[str], *, likeness: float = 0.6) -> str:
     """A sentence to append to a message, or nothing when no known name is close."""
     from difflib import get_close_matches

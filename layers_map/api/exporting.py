@@ -34,9 +34,10 @@ def is_export(path: Path) -> bool:
         return True
     is_known = False
     for name in map(os.path.basename, LocalTree(path).walk()):
-        if not OWN_FILE.fullmatch(name) and not COMPANION.fullmatch(name):
+        if OWN_FILE.fullmatch(name):
+            is_known = True
+        elif not COMPANION.fullmatch(name):
             return False
-        is_known = is_known or bool(OWN_FILE.fullmatch(name))
     return is_known
 
 

@@ -104,7 +104,7 @@ def _read_assets(tree: DandiTree, job: Job, keys: Keys) -> Tally:
     paths = _paths(tree)
     readable = [path for path in paths if summaries.is_nwb(path) and tree.is_readable(path)]
     heads = read_heads(tree, readable, job) if readable else []
-    tally = read_files(tree, readable, job, keys, heads=heads)
+    tally = read_files(tree, heads, job, keys)
     read = {head.path: head for head in heads if not head.problem}
     unread = [summaries.head_of(tree, path) for path in paths if path not in read]
     everyone = _with_owners([*read.values(), *unread], read)

@@ -8,7 +8,7 @@ from multiprocessing import get_context
 from typing import TypeVar
 
 from layers_map.bundle.job import can_fork, start_worker
-from layers_map.errors import LayersMapError, require
+from layers_map.errors import LayersMapError, one_line, require
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -67,7 +67,7 @@ def dask_executor(scheduler: str) -> Iterator[Executor]:
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        cause = " ".join(str(error).split())[:200]
+        cause = one_line(error)
         raise LayersMapError(f"{scheduler}: no Dask scheduler answers here: {cause}") from None
     with client:
         yield client.get_executor(pure=False)

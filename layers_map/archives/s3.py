@@ -18,7 +18,7 @@ from layers_map.archives.files import (
     tries,
 )
 from layers_map.archives.locations import OPENNEURO_BUCKET
-from layers_map.errors import InputError, require
+from layers_map.errors import InputError, one_line, require
 
 CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
 SDK_TRIES = 3  # botocore's standard mode
@@ -60,9 +60,9 @@ def _bucket(url: str) -> Iterator[Any]:
         hint = ". For a private bucket, set AWS_PROFILE or AWS_ACCESS_KEY_ID" * anonymous
         raise DeniedError(f"{url}: access is denied (403){hint}") from None
     except (ParamValidationError, ValueError) as error:
-        raise InputError(f"{url}: {' '.join(str(error).split())[:200]}") from None
+        raise InputError(f"{url}: {one_line(error)}") from None
     except (OSError, BotoCoreError, *s3fs.core.S3_RETRYABLE_ERRORS) as error:
-        cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200]
+        cause = one_line(getattr(error, "strerror", None) or error)
         raise OutageError(f"{url}: the S3 request failed: {cause}") from None
 
 

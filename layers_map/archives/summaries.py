@@ -17,7 +17,6 @@ from layers_map.nwb.importer import Entry
 from layers_map.nwb.names import ENDINGS, FileKeys, participant_uri
 from layers_map.nwb.reader import Head
 from layers_map.nwb.renaming import renamed
-from layers_map.nwb.screening import Screen
 from layers_map.nwb.session import moment_of, session_fields, take_session_part
 from layers_map.nwb.subject import screen_part
 
@@ -113,8 +112,8 @@ def _file_fields(shard: Shard, tree: DandiTree, entry: Entry, metadata: dict[str
 
 
 def _add_session(shard: Shard, entry: Entry, metadata: dict[str, Any], fields: Wire) -> None:
-    who, guarded, policy = entry.subject, entry.standing.guarded, shard.job.policy
-    screen = who.screen(policy) if who else Screen(policy, guarded, False)
+    who, guarded = entry.subject, entry.standing.guarded
+    screen = entry.screen(shard.job.policy)
     document = _session(metadata)
     if who and who.source_id != entry.standing.participant_id:
         labels = label_of(who.source_id), label_of(entry.standing.participant_id)

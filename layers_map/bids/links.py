@@ -86,7 +86,9 @@ class Links:
         for key in document.keys() & LINKING_KEYS if self._traced else ():
             links = _listed(document[key])
             kept = [link for link in links if not self._is_removed(link)]
-            if kept != links and kept:
+            if kept == links:
+                continue
+            if kept:
                 document[key] = kept
-            elif kept != links:
+            else:
                 del document[key]

@@ -23,6 +23,7 @@ from layers_map.mapping.conversions import Context
 from layers_map.mapping.features import features_of
 from layers_map.mapping.moments import (
     PRECISION_FEATURE,
+    YEAR_ONLY,
     Moment,
     parse_moment,
     session_start,
@@ -189,7 +190,7 @@ def _origin(export: Export, uri: str, session: Wire, features: dict[str, str]) -
     exact = parse_moment(next(kept, ""))
     if exact and started_at(exact, coarsen=True)[0] == session.get("startedAt"):
         return exact
-    is_coarse = session.get("startedAt", "").endswith("-01-01T00:00:00Z")
+    is_coarse = session.get("startedAt", "").endswith(YEAR_ONLY)
     return None if is_coarse else session_start(session, features)
 
 

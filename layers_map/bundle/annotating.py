@@ -136,8 +136,6 @@ def annotate(
     replace: bool,
 ) -> str:
     """Add a layer, and give its URI. If any row is wrong, the bundle stays as it was."""
-    from layers_map.records import RECORD_TYPES
-
     if not isinstance(name, str) or not name.strip() or len(name.encode(errors="replace")) > 256:
         raise InputError("a layer's name is text of 1 to 256 bytes")
     _check_method(method)
@@ -154,7 +152,7 @@ def annotate(
     for place, problem in check_value(records[made.uri]):
         raise InputError(f"{name}: {place}: {problem}")
     for uri, record in records.items():
-        store.put(uri, RECORD_TYPES[record["$type"]].from_wire(record))
+        store.replace(uri, record)
     path = f"layer {name}"
     store.withheld.replace(owner, path, made.hidden)
     for (column, *_), reason, _ in made.hidden:

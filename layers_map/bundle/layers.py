@@ -14,9 +14,9 @@ def layer_name(head: Wire, features: Mapping[str, str], default: str = "events")
     return head.get("labelSet") or features.get(OBJECT, "").rpartition("/")[2] or default
 
 
-def name_in(store: Store, head: Wire) -> str:
+def name_in(store: Store, head: Wire, default: str = "events") -> str:
     expression = store.find(head["expression"])
-    return layer_name(head, features_of(expression))
+    return layer_name(head, features_of(expression), default)
 
 
 def layers_on(store: Store, uri: str) -> list[str]:

@@ -4,7 +4,7 @@ from layers_map.bundle.clocks import Clocks
 from layers_map.bundle.keys import nsid_of
 from layers_map.bundle.store import Store
 from layers_map.mapping.spans import Clock, samples, volumes
-from layers_map.mapping.wire import MEDIA, Wire, compact, objects, ref_uuid
+from layers_map.mapping.wire import MEDIA, Wire, compact, objects, part_names, ref_uuid
 
 
 def realign(store: Store, medium: str) -> None:
@@ -31,12 +31,6 @@ def _recount(span: Wire, clock: Clock) -> None:
         del span[name]
 
 
-def _names(medium: Wire) -> dict[str, str]:
-    signal = medium.get("signal", {})
-    listed = (*signal.get("channels", ()), *signal.get("sensors", ()))
-    return {one["uuid"]["value"]: one["name"] for one in listed}
-
-
 def _forget(record: Wire, removed: dict[str, str], medium: str) -> bool:
     def is_removed(value: object) -> bool:
         is_own = isinstance(value, dict) and value.get("recordRef", medium) == medium
@@ -61,9 +55,9 @@ def _forget(record: Wire, removed: dict[str, str], medium: str) -> bool:
 def forget_removed_channels(store: Store) -> None:
     """Drop the references to the channels and sensors that were taken out of a medium."""
     for medium in [uri for uri in store.models if nsid_of(uri) == MEDIA and uri in store.lines]:
-        now = _names(store.get(medium))
+        now = part_names(store.get(medium))
         removed = {
-            uuid: name for uuid, name in _names(store.saved(medium)).items() if uuid not in now
+            uuid: name for uuid, name in part_names(store.saved(medium)).items() if uuid not in now
         }
         for uri in (medium, *store.layers_of(medium)) if removed else ():
             if _forget(record := store.get(uri), removed, medium):

@@ -32,6 +32,12 @@ def _reference_under(field: str) -> re.Pattern[bytes]:
     return re.compile(rb'"%s"\s*:\s*\[?\s*"(at://[!#-~]+)"' % field.encode())
 
 
+def _model_of(uri: str, record: Wire) -> "Record":
+    from layers_map.records import RECORD_TYPES
+
+    return RECORD_TYPES[nsid_of(uri)].from_wire(record)
+
+
 def _updated(live: Any, fresh: Any) -> Any:
     """`live`, changed in place to equal `fresh`, where both have the same shape."""
     if live == fresh:
@@ -195,9 +201,7 @@ class Store:
     def model(self, uri: str) -> "Record":
         """A record as a model. Changes to it are part of the bundle."""
         if uri not in self.models:
-            from layers_map.records import RECORD_TYPES
-
-            model = RECORD_TYPES[nsid_of(uri)].from_wire(self.saved(uri))
+            model = _model_of(uri, self.saved(uri))
             model.uri = uri
             self.models[uri] = model
         return self.models[uri]
@@ -208,12 +212,13 @@ class Store:
         self._by_type[nsid_of(uri)][uri] = None
         self.changed = True
 
+    def replace(self, uri: str, record: Wire) -> None:
+        """Add or change a record with a new model, leaving alone one that was handed out."""
+        self.put(uri, _model_of(uri, record))
+
     def update(self, uri: str, record: Wire) -> None:
         """Change a record. Models that were handed out, and their parts, stay live."""
-        from layers_map.records import RECORD_TYPES
-
-        fresh = RECORD_TYPES[nsid_of(uri)].from_wire(record)
-        self.put(uri, _updated(self.models.get(uri), fresh))
+        self.put(uri, _updated(self.models.get(uri), _model_of(uri, record)))
 
     def delete(self, uri: str) -> None:
         for table in (self.models, self.lines, self._by_type[nsid_of(uri)]):

@@ -26,7 +26,7 @@ def _documents(tree: LocalTree, folders: list[str]) -> dict[str, Any]:
 
 def differences(original: Path, exported: Path) -> Iterator[str]:
     entry = "" if original.is_dir() else original.name
-    source, copy = LocalTree(original.parent if entry else original), LocalTree(exported)
+    source, copy = LocalTree.around(original), LocalTree(exported)
     folders = list(recording_folders(source, entry))
     # Without its data file, an export's folder may not look like a recording.
     before, after = (

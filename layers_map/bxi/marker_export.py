@@ -3,7 +3,7 @@
 from math import isfinite
 from typing import Any
 
-from layers_map.bundle.pins import OBJECT
+from layers_map.bundle.layers import name_in
 from layers_map.bundle.store import Store
 from layers_map.bxi import codes, markers, rules
 from layers_map.bxi.marker_layer import LABEL_SET, name_check, to_cell
@@ -11,7 +11,7 @@ from layers_map.bxi.markers import Marker, whole
 from layers_map.findings import Findings
 from layers_map.mapping.features import features_of, from_text
 from layers_map.mapping.wire import Wire, compact, ref_uuid
-from layers_map.mapping.withheld import FORM, Withheld, restore, under
+from layers_map.mapping.withheld import restore, under
 from layers_map.signals.events import Event, LayerIndex, is_gap_layer
 
 TIME_COLUMNS = ("t_us", "dur_us", "onset", "duration", "start_time", "stop_time")
@@ -95,8 +95,8 @@ class MarkerExport:
                 continue  # the timestamps hold them
             is_own = rules.SIDECAR in self._features and layer.get("labelSet") == LABEL_SET
             private = self._store.withheld.of(layer["expression"]) if is_own else []
-            withheld = list(filter(_is_column, private))
-            origin = layer.get("labelSet") or self._table_name(layer)
+            withheld = [item for item in private if item.is_column]
+            origin = name_in(self._store, layer, default="")
             events = list(index.events(uri, self._uri))
             if is_own:
                 used = (whole(event.annotation.get("value")) for event in events)
@@ -114,11 +114,6 @@ class MarkerExport:
                 start, end = (self._micros(t, uri) for t in (event.start, event.end or event.start))
                 listed.append(Marker(code, start, 0 if event.end is None else end - start, payload))
         return listed
-
-    def _table_name(self, layer: Wire) -> str:
-        """For a layer from NWB, whose rows often have no label: `trials`, say."""
-        owner = self._store.find(layer["expression"])
-        return features_of(owner).get(OBJECT, "").rpartition("/")[2]
 
     def _micros(self, nanos: int, place: str) -> int:
         if nanos % 1000:
@@ -180,10 +175,6 @@ class MarkerExport:
         }
         payload |= self._further(annotation)
         return self._legend.id_for(described, None), payload or None
-
-
-def _is_column(item: Withheld) -> bool:
-    return item.reason != FORM and len(item.at) == 1 and isinstance(item.value, dict)
 
 
 def _kind(event: Event) -> str:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from layers_map.errors import InputError
+from layers_map.errors import InputError, one_line
 from layers_map.signals.samples import block_rows
 from layers_map.sources.tree import LocalTree, Tree
 
@@ -48,7 +48,7 @@ def _opened(tree: Tree, path: str, buffer: int = READ_BUFFER) -> Iterator[Any]:
             if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
                 raise
             stream.seek(max(0, stream.seek(0, 2) - 4))
-            cause = f"it is damaged: {' '.join(str(error).split())[:160]}"
+            cause = f"it is damaged: {one_line(error, 160)}"
             if stream.read(4) != b"PAR1":
                 cause = "it has no Parquet footer: it was cut off, by a crash or in copying"
             raise InputError(f"{path}: {cause}") from None

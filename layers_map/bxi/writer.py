@@ -91,7 +91,7 @@ class Writer:
         """Bring the data files as they are, or return the samples if they must be written anew."""
         if not (data := self._output.data):
             return None
-        tree, pins = LocalTree(data if data.is_dir() else data.parent), pins_of(medium)
+        tree, pins = LocalTree.around(data), pins_of(medium)
         verify(tree, pins)
         names = [own["name"] for own in medium.get("signal", {}).get("channels", ())]
         recording = Recording(tree, dirname(features_of(medium)[rules.SIDECAR]))

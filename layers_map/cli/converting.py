@@ -7,14 +7,14 @@ import click
 from layers_map.cli import options
 from layers_map.cli.terminal import conclude, progress_bar
 
-FORMAT = click.Choice(["bids", "nwb", "bxi"])
-
 
 @click.command()
 @click.argument("source", type=options.PATH)
-@click.option("--to", type=FORMAT, required=True)
+@click.option("--to", type=options.WRITABLE, required=True)
 @options.output("DIR", "The folder to write.")
-@click.option("--from", "format", type=FORMAT, help="The source's format. [default: detected]")
+@click.option(
+    "--from", "format", type=options.WRITABLE, help="The source's format. [default: detected]"
+)
 @options.common
 def convert(
     source: Path,

@@ -10,7 +10,7 @@ from layers_map.cli.terminal import conclude, progress_bar
 
 @click.command()
 @click.argument("bundle", type=options.PATH)
-@click.option("--to", type=click.Choice(["bids", "nwb", "bxi"]), required=True)
+@click.option("--to", type=options.WRITABLE, required=True)
 @options.output("DIR", "The folder to write.")
 @click.option("--data", type=options.PATH, metavar="SOURCE", help="Bring the data files too.")
 @click.option("--public", is_flag=True, help="Leave out all that is withheld.")

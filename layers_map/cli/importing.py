@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from layers_map.cli import options
-from layers_map.cli.terminal import conclude, counted, printable, progress_bar
+from layers_map.cli.terminal import conclude, counted, headline, printable, progress_bar
 
 derivatives_option = click.option(
     "--derivatives", is_flag=True, help="Also import each dataset under derivatives/."
@@ -67,7 +67,7 @@ def import_(
             progress=progress,
         )
     kept = sum(finding.count for finding in done.findings if finding.code == "withheld")
-    shown = {name: done.counts[name] for name in ("participants", "sessions", "media", "events")}
+    shown = headline(done.counts)
     summary = f"Mapped {counted(shown)} into {output}."
     if done.modalities:
         summary += f"\nMedia: {counted(done.modalities)}."

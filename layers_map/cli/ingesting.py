@@ -7,7 +7,7 @@ import click
 
 from layers_map.cli import options
 from layers_map.cli.importing import derivatives_option, fetch_option
-from layers_map.cli.terminal import counted, printable, progress_bar
+from layers_map.cli.terminal import counted, headline, printable, progress_bar
 
 if TYPE_CHECKING:
     from layers_map.archives.catalogue import Row
@@ -74,7 +74,7 @@ def ingest(
 def _outcome(row: "Row") -> str:
     if row.status == "failed":
         return f"failed: {row.problem}"
-    shown = {name: row.counts[name] for name in ("participants", "sessions", "media", "events")}
+    shown = headline(row.counts)
     shown |= {f"{kind}s": count for kind in ("error", "warning") if (count := row.count(kind))}
     errors = [found for found in row.findings if found["severity"] == "error"]
     first = "".join(f"\n  {one['message']} ({', '.join(one['places'][:1])})" for one in errors[:3])

@@ -50,6 +50,11 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
         yield show if sys.stderr.isatty() else None
 
 
+def headline(counts: Mapping[str, int]) -> dict[str, int]:
+    """Those of an import's counts that its summary shows."""
+    return {name: counts[name] for name in ("participants", "sessions", "media", "events")}
+
+
 def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 

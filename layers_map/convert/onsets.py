@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from layers_map.bundle.clocks import TIME_FIELDS
 from layers_map.mapping.features import with_features
 from layers_map.mapping.spans import Clock, samples
 from layers_map.mapping.units import NANOS, to_digits
@@ -12,7 +13,6 @@ from layers_map.signals.timeline import nearest, survey
 
 GAP_LABEL = "BAD_ACQ_SKIP"  # MNE makes no epoch across an event of this name
 SOURCE_ONSET = "source_onset"
-TIME_FIELDS = ("startNanos", "endingNanos", "startSample", "endSample")
 
 
 class FileClock:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from layers_map.bids.foreign import is_from_bids
 from layers_map.bundle.output import verify
 from layers_map.bundle.pins import OBJECT, PATH, pins_of
-from layers_map.bundle.store import Store
 from layers_map.bxi.rules import SIDECAR
 from layers_map.convert import codes
 from layers_map.errors import InputError
@@ -43,7 +42,7 @@ def place_of(uri: str, medium: Wire) -> str:
 class Recordings:
     def __init__(self, source: Path, findings: Findings) -> None:
         self._source, self._findings = source, findings
-        self._tree = LocalTree(source if source.is_dir() else source.parent)
+        self._tree = LocalTree.around(source)
         self._files: dict[str, SeriesFile] = {}  # the last NWB file, by its path
 
     def open(self, uri: str, medium: Wire) -> Samples | None:
@@ -131,9 +130,3 @@ def with_channels_of(medium: Wire, samples: Samples) -> Wire:
     return medium | {
         "signal": medium["signal"] | {"channels": channels, "channelCount": len(channels)}
     }
-
-
-def restate(view: Store, uri: str, record: Wire) -> None:
-    from layers_map.records import RECORD_TYPES
-
-    view.put(uri, RECORD_TYPES[record["$type"]].from_wire(record))

@@ -8,7 +8,7 @@ from layers_map.bundle.ownership import with_dependants
 from layers_map.bundle.pins import OBJECT, PATH
 from layers_map.bundle.store import Store
 from layers_map.convert import codes
-from layers_map.convert.recordings import Recordings, origin, place_of, restate, with_channels_of
+from layers_map.convert.recordings import Recordings, origin, place_of, with_channels_of
 from layers_map.errors import InputError
 from layers_map.mapping.features import features_of
 from layers_map.mapping.wire import MEDIA, PARTICIPANT, SESSION, Wire
@@ -20,9 +20,9 @@ from layers_map.signals.samples import NEURAL, Samples
 def write(store: Store, output: Output, to: str, writer: Callable[..., None]) -> None:
     """`writer` is that of the format `to`. The store itself is not changed."""
     assert output.data
-    origins = {uri: origin(medium) for uri, medium in store.all(MEDIA)}
-    foreign = {uri: store.get(uri) for uri, own in origins.items() if own != to}
-    if to == "bids" and len(foreign) < len(origins) and not store.with_private:
+    foreign = {uri: medium for uri, medium in store.all(MEDIA) if origin(medium) != to}
+    has_own = len(foreign) < len(store.uris(MEDIA))
+    if to == "bids" and has_own and not store.with_private:
         output.findings.add(codes.HEADERS_KEPT, output.data.name)
     if not foreign:
         writer(store, output)
@@ -34,9 +34,9 @@ def write(store: Store, output: Output, to: str, writer: Callable[..., None]) ->
             continue
         if _is_convertible(medium, to):
             found |= {uri: samples} if (samples := recordings.open(uri, medium)) else {}
-        elif origins[uri] != "nwb" or OBJECT in features_of(medium):  # not the NWB file itself
+        elif origin(medium) != "nwb" or OBJECT in features_of(medium):  # not the NWB file itself
             output.findings.add(codes.NOT_HELD, place_of(uri, medium), _what(medium))
-    if not found and not kept and len(foreign) == len(origins):
+    if not found and not kept and not has_own:
         causes = sorted(output.findings, key=lambda own: own.code != codes.NO_SAMPLES.id)
         cause = f"The first cause is the {causes[0]}" if causes else "It has no sampled signal."
         raise InputError(f"{output.data}: no recording's samples can be written as {to}. {cause}")
@@ -48,7 +48,7 @@ def write(store: Store, output: Output, to: str, writer: Callable[..., None]) ->
         return
     for uri, samples in found.items():
         if len(samples.channels) < len(foreign[uri]["signal"].get("channels", ())):
-            restate(view, uri, with_channels_of(foreign[uri], samples))
+            view.replace(uri, with_channels_of(foreign[uri], samples))
     writer(view, output, lambda uri, _: found.get(uri))
 
 

@@ -11,7 +11,7 @@ from layers_map.bundle.output import Output
 from layers_map.bundle.store import Store
 from layers_map.convert import codes
 from layers_map.convert.onsets import FileClock
-from layers_map.convert.recordings import place_of, restate, with_channels_of
+from layers_map.convert.recordings import place_of, with_channels_of
 from layers_map.mapping.features import prefixed, with_features
 from layers_map.mapping.naming import unused
 from layers_map.mapping.units import NANOS
@@ -37,7 +37,7 @@ def write_bids(
     view = _on_file_clocks(view, output, found, clocks)
     _on_single_lines(view, output, found)
     for uri, samples in found.items():
-        restate(view, uri, _describing(uri, view.get(uri), samples, clocks[uri], output))
+        view.replace(uri, _describing(uri, view.get(uri), samples, clocks[uri], output))
     stems = recording_paths(view, output.settings)
     writer(view, output)
     for uri in kept:
@@ -112,7 +112,7 @@ def _on_file_clocks(
     view = view.without(replaced)
     for (uri, layer), record in copies.items():
         record.pop("sessionRef", None)
-        restate(view, view.keys.uri(LAYER, key_of(uri), layer), record | {"mediaRefs": [uri]})
+        view.replace(view.keys.uri(LAYER, key_of(uri), layer), record | {"mediaRefs": [uri]})
     return view
 
 
@@ -123,7 +123,7 @@ def _on_single_lines(view: Store, output: Output, media: Iterable[str]) -> None:
         listed = list(view.annotations(uri))
         if (plain := _spaced(listed)) != listed:
             output.findings.add(codes.NOT_HELD, uri, "a tab or a line break in an event's text")
-            restate(view, uri, view.head(uri) | {"annotations": plain})
+            view.replace(uri, view.head(uri) | {"annotations": plain})
 
 
 def _spaced(value: Any) -> Any:

@@ -23,6 +23,7 @@ TIME = (
 )
 ZONE_FEATURE = "startedAt.zone"
 PRECISION_FEATURE = "startedAt.coarsened"
+YEAR_ONLY = "-01-01T00:00:00Z"  # what follows the year in a coarsened start
 
 
 class Moment(NamedTuple):
@@ -105,7 +106,7 @@ def _moment(part: dict[str, str]) -> Moment | None:
 def started_at(moment: Moment, *, coarsen: bool) -> tuple[str, dict[str, str]]:
     """A session's `startedAt`, and the features that say how far to trust it."""
     if coarsen:
-        return f"{moment.to_datetime().year:04d}-01-01T00:00:00Z", {PRECISION_FEATURE: "year"}
+        return f"{moment.to_datetime().year:04d}{YEAR_ONLY}", {PRECISION_FEATURE: "year"}
     marks = {ZONE_FEATURE: "unknown"} if moment.offset is None else {}
     return moment.to_text(), marks | ({} if moment.has_time else {PRECISION_FEATURE: "day"})
 

@@ -55,6 +55,16 @@ def ref_uuid(reference: Wire | None) -> str | None:
     return inner["value"] if inner else None
 
 
+def part_names(*media: Wire) -> dict[str, str]:
+    """The names of these media's channels and sensors, by uuid."""
+    return {
+        part["uuid"]["value"]: part["name"]
+        for medium in media
+        for field in ("channels", "sensors")
+        for part in medium.get("signal", {}).get(field, ())
+    }
+
+
 def objects(value: Any) -> Iterator[Wire]:
     """Every object in a value, itself included."""
     stack = [value]

@@ -33,6 +33,11 @@ class Withheld(NamedTuple):
     def name(self) -> str:
         return ".".join(step for step in self.at if isinstance(step, str))
 
+    @property
+    def is_column(self) -> bool:
+        """Whether it holds a column's cells, by row."""
+        return self.reason != FORM and len(self.at) == 1 and isinstance(self.value, dict)
+
     def shaped(self, shape: Any) -> Any:
         return shaped(self.value, shape, f"private/withheld: {self.name or 'all'} of {self.path}")
 

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from layers_map.errors import InputError
+from layers_map.errors import InputError, one_line
 from layers_map.nwb.document import DTYPE, Document
 from layers_map.nwb.names import is_store
 from layers_map.sources.tree import Tree
@@ -124,5 +124,5 @@ def naming(shown: str) -> Iterator[None]:
     except (OSError, RuntimeError, *WRONG_KIND) as error:
         if isinstance(error, OSError) and error.errno:  # the machine's fault, not the file's
             raise
-        cause = " ".join(str(error).split())[:200]
+        cause = one_line(error)
         raise InputError(f"{shown}: the file is damaged: {cause}") from error

@@ -11,7 +11,7 @@ from layers_map.mapping.events import LABEL_SOURCE
 from layers_map.mapping.features import features_of
 from layers_map.mapping.naming import unused
 from layers_map.mapping.units import to_digits
-from layers_map.mapping.wire import Wire, ref_uuid
+from layers_map.mapping.wire import Wire, part_names, ref_uuid
 from layers_map.nwb import codes
 from layers_map.nwb import columns as tables
 from layers_map.nwb.assembly import Sitting
@@ -40,12 +40,7 @@ def short_name(record: Wire, default: str) -> str:
 class LayerWriter:
     def __init__(self, store: Store, sitting: Sitting, findings: Findings) -> None:
         self.store, self.sitting, self.findings = store, sitting, findings
-        signals = {uri: medium.get("signal", {}) for uri, medium in sitting.media.items()}
-        self.names = {
-            thing["uuid"]["value"]: thing["name"]
-            for signal in signals.values()
-            for thing in (*signal.get("channels", ()), *signal.get("sensors", ()))
-        }
+        self.names = part_names(*sitting.media.values())
         self.clocks = Clocks(store)
 
     def _times(self, anchor: Wire | None, layer: Wire) -> Row:

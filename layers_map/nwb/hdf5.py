@@ -12,7 +12,7 @@ import numpy as np
 from h5py import h5a, h5d, h5g, h5l, h5o, h5r, h5s, h5t, h5z
 from numpy.typing import NDArray
 
-from layers_map.errors import InputError
+from layers_map.errors import InputError, one_line
 from layers_map.nwb.container import BOILERPLATE, MAX_VALUE_BYTES, Container, ElsewhereError
 from layers_map.nwb.document import Document, escape, join, link_target, unescape
 from layers_map.signals.headers.model import EmptyFileError
@@ -223,4 +223,4 @@ def _refusal(message: str) -> str:
         return "another program is writing the file. Close it there first"
     if "signature not found" in message:
         return "not an NWB file: it is not HDF5"
-    return f"the file is truncated or damaged: {' '.join(message.split())[:200]}"
+    return f"the file is truncated or damaged: {one_line(message)}"

@@ -11,6 +11,7 @@ from layers_map.errors import InputError
 from layers_map.mapping.consent import Standing
 from layers_map.mapping.events import Encoder
 from layers_map.mapping.features import with_features
+from layers_map.mapping.privacy import Policy
 from layers_map.mapping.rows import Column
 from layers_map.mapping.spans import Clock
 from layers_map.mapping.wire import MEDIA, SESSION, Wire, clip, compact, merge, remote_ref
@@ -50,6 +51,11 @@ class Entry(NamedTuple):
     standing: Standing
     subject: Subject | None
 
+    def screen(self, policy: Policy) -> Screen:
+        if self.subject:
+            return self.subject.screen(policy)
+        return Screen(policy, self.standing.guarded, False)
+
 
 class Table(NamedTuple):
     layout: events.Layout
@@ -65,9 +71,7 @@ class Importer:
         self.shard, self.tree, self.entry, self.name = shard, tree, entry, entry.name
         self.keys, self.guarded = FileKeys(shard.keys, entry.name), entry.standing.guarded
         who = entry.subject
-        self.screen = (
-            who.screen(shard.job.policy) if who else Screen(shard.job.policy, self.guarded, False)
-        )
+        self.screen = entry.screen(shard.job.policy)
         self.people = [participant_uri(shard.keys, entry.standing.participant_id)] if who else []
         document = self._relabelled(read_document(container))
         self.series = find_series(container, document)

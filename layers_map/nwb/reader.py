@@ -75,7 +75,7 @@ def read(tree: Tree, entry: str, job: Job) -> Tally:
     if first.problem:
         raise InputError(first.problem)
     keys = Keys.of(job.settings.dataset.id or _identity(first, job))
-    tally = read_files(tree, paths, job, keys, heads=heads)
+    tally = read_files(tree, heads, job, keys)
     failed = [found for found in tally.findings if found.code == codes.UNREADABLE_FILE.id]
     if len(paths) == 1 and failed:
         raise InputError(failed[0].message.removeprefix(f"{codes.UNREADABLE_FILE.meaning}: "))
@@ -138,20 +138,12 @@ def plan(tree: Tree, heads: Sequence[Head], job: Job) -> list[Entry]:
     return list(entries.values())
 
 
-def read_files(
-    tree: Tree,
-    paths: Sequence[str],
-    job: Job,
-    keys: Keys,
-    *,
-    heads: Sequence[Head] | None = None,
-) -> Tally:
+def read_files(tree: Tree, heads: Sequence[Head], job: Job, keys: Keys) -> Tally:
     """Write the records of these files as members of `keys.collection`, which the caller adds.
 
     `tally.subjects` names the participants that were written. A file that fails is a finding.
     """
     tally = Tally()
-    heads = read_heads(tree, paths, job) if heads is None else heads
     for head in heads:
         if head.problem:
             is_absent = not is_store(tree, head.path) and "not in this clone" in head.problem

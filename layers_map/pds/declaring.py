@@ -3,7 +3,6 @@
 from typing import get_args
 
 from layers_map.bids.renaming import subject_in
-from layers_map.bundle.keys import nsid_of
 from layers_map.bundle.store import Store
 from layers_map.errors import InputError, did_you_mean
 from layers_map.mapping import wire
@@ -93,11 +92,9 @@ def _access(known: Wire | None, declared: Standing, consent: Wire) -> Wire | Non
 
 
 def _update(store: Store, uri: str, record: Wire, **fields: object) -> None:
-    """With a new model: `Store.update` would change the one that the caller's bundle holds."""
-    from layers_map.records import RECORD_TYPES
-
+    """Not `Store.update`, which would change the model that the caller's bundle holds."""
     if (changed := record | wire.compact(**fields)) != record:
-        store.put(uri, RECORD_TYPES[nsid_of(uri)].from_wire(changed))
+        store.replace(uri, changed)
 
 
 def declare(store: Store, settings: Settings) -> None:

@@ -9,6 +9,7 @@ from layers_map.bundle.store import Store
 from layers_map.errors import InputError
 from layers_map.mapping import wire
 from layers_map.mapping.consent import is_guarded, standing
+from layers_map.mapping.moments import YEAR_ONLY
 from layers_map.mapping.privacy import is_serial
 from layers_map.mapping.wire import Wire
 from layers_map.pds.declaring import (
@@ -19,7 +20,6 @@ from layers_map.pds.declaring import (
     source_name,
     source_names,
 )
-from layers_map.pds.survey import YEAR_ONLY
 from layers_map.settings import Settings
 
 SHOWN = 3

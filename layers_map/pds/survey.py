@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from layers_map.bundle.keys import head_uri, key_of, nsid_of
 from layers_map.mapping import wire
+from layers_map.mapping.moments import YEAR_ONLY
 from layers_map.mapping.wire import Wire
 from layers_map.pds.local import Local
 from layers_map.pds.repository import (
@@ -18,8 +19,6 @@ from layers_map.pds.repository import (
     datasets_of,
 )
 from layers_map.pds.values import references
-
-YEAR_ONLY = "-01-01T00:00:00Z"
 
 
 class Remote(NamedTuple):

@@ -60,7 +60,7 @@ def read(tree: Tree, entry: str, job: "Job") -> "Tally":
 def locate(medium: Wire, data: Path) -> tuple[LocalTree, str]:
     """The file of a lone recording. `data` is that file, under any name, or its folder."""
     pins, path = pins_of(medium), features_of(medium).get(PATH, "")
-    tree = LocalTree(data if data.is_dir() else data.parent)
+    tree = LocalTree.around(data)
     if data.is_dir() and not path:
         raise InputError(f"{data}: this recording came from a Raw: give that Raw as the data")
     if pins and (data.is_dir() or data.name == path):

@@ -6,7 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Self
 from urllib.parse import quote
 
 from layers_map.errors import InputError
@@ -134,6 +134,11 @@ class LocalTree(Tree):
         self.local = Path(root).resolve()
         self.name = os.fsencode(os.path.basename(os.path.abspath(root))).decode("utf-8", "replace")
         self._prefix = os.path.join(self.local, "")
+
+    @classmethod
+    def around(cls, path: Path) -> Self:
+        """A folder itself, or the folder that holds a file."""
+        return cls(path if path.is_dir() else path.parent)
 
     def on_disk(self, path: str) -> str:
         """The absolute path to hand to the operating system, right in any locale."""

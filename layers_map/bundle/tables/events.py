@@ -17,7 +17,7 @@ from layers_map.bundle.tables.batches import INTEGER, REAL, TEXT, TEXTS, Rows
 from layers_map.bundle.tables.joins import OF_MEDIUM, Joins
 from layers_map.mapping.events import LABEL_SOURCE
 from layers_map.mapping.features import MARKED, features_of
-from layers_map.mapping.wire import LAYER, Wire
+from layers_map.mapping.wire import LAYER, Wire, part_names
 from layers_map.schema.screen import decode_line
 from layers_map.schema.structs import decoder
 
@@ -135,9 +135,7 @@ class LayerReader:
         def name(ref: Any) -> str | None:
             medium = head_uri(ref.recordRef or frame.medium or "")
             if medium not in self._names:
-                signal = self._clocks.record(medium).get("signal", {})
-                parts = (*signal.get("channels", ()), *signal.get("sensors", ()))
-                self._names[medium] = {part["uuid"]["value"]: part["name"] for part in parts}
+                self._names[medium] = part_names(self._clocks.record(medium))
             uuid = ref.objectId or ref.localId
             return self._names[medium].get(uuid and uuid.value)
 

@@ -44,13 +44,9 @@ def of_parts(parts: list[Wire]) -> dict[str, list[str | None]]:
     return {key: [row.get(key) for row in rows] for key in keys}
 
 
-def _is_column(item: Withheld) -> bool:
-    return item.reason != FORM and len(item.at) == 1 and isinstance(item.value, dict)
-
-
 def withheld_of_record(items: Iterable[Withheld]) -> Iterator[tuple[str, str | None]]:
     for item in items:
-        if item.path.endswith(".tsv") and _is_column(item):
+        if item.path.endswith(".tsv") and item.is_column:
             if len(item.value) == 1 and next(iter(item.value)).isdecimal():
                 yield item.name, next(iter(item.value.values()))
         elif item.reason != FORM and not isinstance(item.value, dict | list):
@@ -62,7 +58,7 @@ def withheld_of_record(items: Iterable[Withheld]) -> Iterator[tuple[str, str | N
 def withheld_by_row(items: Iterable[Withheld]) -> dict[str, dict[str, str]]:
     """The withheld cells of channels, sensors or events: column -> uuid -> text."""
     columns: dict[str, dict[str, str]] = {}
-    for item in filter(_is_column, items):
+    for item in (own for own in items if own.is_column):
         cells = {uuid: text for uuid, text in item.value.items() if isinstance(text, str)}
         columns.setdefault(item.name, {}).update(cells)
     return columns

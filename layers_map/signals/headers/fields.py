@@ -10,14 +10,14 @@ from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Any, BinaryIO
 
-from layers_map.errors import LayersMapError
+from layers_map.errors import LayersMapError, one_line
 
 MAX_CHANNELS = 65_535
 
 
 def cause_of(error: Exception) -> str:
     """A library's message, on one short line."""
-    return " ".join(str(error).split())[:200] or type(error).__name__
+    return one_line(error) or type(error).__name__
 
 
 @contextmanager
