@@ -18,13 +18,11 @@ import msgspec
 
 from layers_map.bundle.montage_memo import MontageMemo
 from layers_map.bundle.unit_memory import UnitMemory
-from layers_map.cores import core_count
+from layers_map.cores import WORKER_KILLED, core_count, end_with_parent
 from layers_map.errors import InputError, LayersMapError
 from layers_map.mapping.grounding import Grounder
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
     from layers_map.settings import Settings
 
 Shared = TypeVar("Shared")
@@ -33,10 +31,10 @@ Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # what is counted, how many are done, of how many
 
 # Work of so many seconds makes up for forking workers, and for what each of them loads again.
-SECONDS_WORTH_FORKING = 0.08
+SECONDS_WORTH_FORKING = 0.025
 MIN_SHARES_TO_FORK = 4
 SECONDS_OF_LOADING = 0.03  # The first item also loads modules and compiles patterns.
-SECONDS_OF_SENDING = 0.0003  # an item to a worker, and its result back
+SECONDS_OF_SENDING = 0.00002  # an item to a worker, and its result back
 
 _worker_state: list[Any] = []
 
@@ -77,10 +75,12 @@ class Workers(msgspec.Struct, frozen=True):
         count = min(self.count or (core_count() if can_fork() else 1), len(items))
         if count < 2 or _worker_state:
             results = _in_turn(work, shared, items)
-        elif len(items) >= worth_from:
-            results = _in_processes(work, shared, items, count)
-        else:
+        elif len(items) < worth_from:
             results = _in_turn_until_slow(work, shared, items, count)
+        elif can_fork():
+            results = _with_copies(work, shared, items, count)
+        else:
+            results = _in_new_processes(work, shared, items, count)
         for done, result in enumerate(results, 1):
             if self.progress:
                 self.progress(what, done, len(items))
@@ -99,7 +99,7 @@ class Workers(msgspec.Struct, frozen=True):
         """
         if len(shares) >= MIN_SHARES_TO_FORK and self.can_share():
             count = min(self.count or core_count(), len(shares))
-            yield from _in_processes(call, work, shares, count)
+            yield from _with_copies(call, work, shares, count)
         else:
             yield from map(work, shares)
 
@@ -111,20 +111,13 @@ class Workers(msgspec.Struct, frozen=True):
 
         Where no process can be forked, that function does the work.
         """
-        from multiprocessing import current_process
-
-        if not self.can_share() or current_process().daemon:
+        if not self.can_share():
             yield partial(work, item)
             return
-        with _pool(call, work, 1) as pool:
-            future = pool.submit(_work_on, item)
+        from layers_map.forking import shared_with_copies
 
-            def wait() -> Result:
-                pool.shutdown()  # Its threads would keep any later workers from being forked.
-                result: Result = future.result()
-                return result
-
-            yield wait
+        with shared_with_copies(work, [item], 1) as results:
+            yield partial(next, results)
 
 
 def can_fork() -> bool:
@@ -133,17 +126,11 @@ def can_fork() -> bool:
 
 
 def start_worker(work: Any, shared: Any) -> None:
-    """Prepare a worker process, which ignores Ctrl-C and ends when its parent does."""
-    import signal
+    """Prepare a process of a pool, which ignores Ctrl-C and ends when its parent does."""
     from multiprocessing import parent_process
 
-    def leave_with_parent() -> None:
-        if parent := parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+    if parent := parent_process():
+        end_with_parent(parent.join)
     _worker_state[:] = work, shared
 
 
@@ -170,34 +157,42 @@ def _in_turn_until_slow(
         yield result
         left = len(items) - done
         if left > 1 and seconds / done * left > SECONDS_WORTH_FORKING and can_fork():
-            yield from _in_processes(work, shared, items[done:], min(count, left))
+            yield from _with_copies(work, shared, items[done:], min(count, left))
             return
 
 
-def _in_processes(
+def _with_copies(
     work: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], count: int
 ) -> Iterator[Result]:
-    from multiprocessing import current_process
+    """Work in `count` processes: this one, and forked copies of it."""
+    from layers_map.forking import shared_with_copies
+
+    def work_as_a_worker(item: Item) -> Result:
+        _worker_state[:] = work, shared
+        try:
+            return work(shared, item)
+        finally:
+            _worker_state.clear()
+
+    with shared_with_copies(work_as_a_worker, items, count - 1) as results:
+        yield from results
+
+
+def _in_new_processes(
+    work: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], count: int
+) -> Iterator[Result]:
+    """Work in `count` processes that start Python anew, where this one cannot be forked."""
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+    from multiprocessing import current_process, get_context
 
     if current_process().daemon:  # It may have no children.
         yield from _in_turn(work, shared, items)
         return
-    with _pool(work, shared, count) as pool:
-        yield from pool.map(_work_on, items, chunksize=min(16, len(items) // (16 * count) + 1))
-
-
-@contextmanager
-def _pool(work: Callable[[Shared, Any], Any], shared: Shared, count: int) -> Iterator[Executor]:
-    """Yield so many processes, in which `_work_on` calls `work` with `shared` and its item."""
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    context = get_context("fork" if can_fork() else "spawn")
-    pool = ProcessPoolExecutor(count, context, start_worker, (work, shared))
+    pool = ProcessPoolExecutor(count, get_context("spawn"), start_worker, (work, shared))
     try:
-        yield pool
+        yield from pool.map(_work_on, items, chunksize=min(16, len(items) // (16 * count) + 1))
     except BrokenExecutor:
-        raise LayersMapError("a worker was killed, perhaps for memory. Try --jobs 1.") from None
+        raise LayersMapError(WORKER_KILLED) from None
     finally:
         pool.shutdown(cancel_futures=True)
 
