@@ -72,7 +72,7 @@ class _Collector:
     def __init__(self) -> None:
         self.texts: dict[str, set[str]] = defaultdict(set)
         self._seen: set[tuple[str, ...]] = set()
-        objects = standard.schema()["objects"]
+        objects = standard.schema("objects")
         self._entities = set(standard.entity_order())
         self._standard_words = standard.suffixes() | {
             term["value"] for term in objects["datatypes"].values()

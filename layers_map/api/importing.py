@@ -18,7 +18,6 @@ from layers_map.bundle.import_result import ImportResult
 from layers_map.bundle.job import Job, Progress, Workers
 from layers_map.bundle.private import SourceNotes
 from layers_map.bundle.replacing import BundleDraft, staged_bundle
-from layers_map.bundle.store import Store
 from layers_map.bundle.withdrawals import with_withdrawals
 from layers_map.default_settings import settings_for_an_import, with_dataset_id
 from layers_map.errors import InputError, did_you_mean
@@ -27,10 +26,12 @@ from layers_map.formats.stimuli.importing import Reader, read_with_stimuli
 from layers_map.gc_pause import no_collection_pauses
 from layers_map.model.keys import KEY_AS_IDENTITY
 from layers_map.privacy.pseudonyms import label_of
+from layers_map.sources.tree import LocalTree
 
 if TYPE_CHECKING:
     from mne_bids import BIDSPath
 
+    from layers_map.bundle.store import Store
     from layers_map.settings import Config, Settings
 
 
@@ -111,7 +112,7 @@ def write_bundle(
         from layers_map.archives.origin import read_archived
 
         read = partial(read_archived, read, name, fetch=fetch)
-    tree = copy(opened.tree)
+    tree = opened.tree.listing_once() if isinstance(opened.tree, LocalTree) else copy(opened.tree)
     tree.base_uri = _base_uri(job.settings) or tree.base_uri
     given = job.settings
     settings = with_withdrawals(given, draft.withdrawals)

@@ -4,12 +4,14 @@ They are given as a record that has only those fields. A writer need not export 
 its implied value, since it says nothing new. One that differs is named in a finding.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from layers_map.bundle.pins import imported_title
-from layers_map.bundle.store import Store
 from layers_map.mapping.grounding.tables import TAXA
 from layers_map.mapping.references import ref_uuid
 from layers_map.mapping.subjects import AGE_CAP_MONTHS
@@ -33,6 +35,9 @@ from layers_map.structs import (
     Struct,
     SyncInfo,
 )
+
+if TYPE_CHECKING:
+    from layers_map.bundle.store import Store
 
 DEFAULTS: dict[str, Record] = {
     Collection.NSID: Collection(kind="neuro-dataset"),

@@ -1,15 +1,20 @@
 """Which layers a recording or a session has, and what each is called."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from layers_map.bundle.mentions import NO_OWNER
 from layers_map.bundle.pins import OBJECT
-from layers_map.bundle.store import Store
 from layers_map.errors import NotFoundError, did_you_mean
 from layers_map.mapping.features import features_of
 from layers_map.model.keys import nsid_of
 from layers_map.structs import AnnotationLayer, Expression, Media, Session
+
+if TYPE_CHECKING:
+    from layers_map.bundle.store import Store
 
 # These two mark the layer of dropped samples, which are a fact about a recording and no events.
 GAP_LABEL_SET = "gaps"

@@ -2,13 +2,12 @@
 
 from copy import copy
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
-from layers_map import jsontext
-from layers_map.bundle import parts
-from layers_map.bundle.record_json import record_line, to_json
-from layers_map.schema.line_check import check_line
+from layers_map.bundle.record_json import line_of_struct
+from layers_map.schema.line_check import is_surely_valid
 from layers_map.structs import Media, SensorSpec, SignalChannel, SignalInfo
 
 MAX_MONTAGES = 32
@@ -21,14 +20,14 @@ class ValidMontage(msgspec.Struct, eq=False, dict=True):
     sensors: list[SensorSpec]
 
     @cached_property
-    def channels_json(self) -> bytes:
-        """The list of channels, as a record's line has it."""
-        return jsontext.compact(msgspec.to_builtins(self.channels))
+    def channels_json(self) -> Any:
+        """The list of channels, as text that the encoder copies into a record's line."""
+        return msgspec.Raw(msgspec.json.encode(self.channels))
 
     @cached_property
-    def sensors_json(self) -> bytes:
-        """The list of sensors, as a record's line has it."""
-        return jsontext.compact(msgspec.to_builtins(self.sensors))
+    def sensors_json(self) -> Any:
+        """The same for the list of sensors."""
+        return msgspec.Raw(msgspec.json.encode(self.sensors))
 
 
 class MontageMemo:
@@ -49,7 +48,7 @@ class MontageMemo:
     def valid_line(self, uri: str, medium: Media, created_at: str) -> bytes | None:
         """Return a medium's line, made with the JSON of an earlier one's montage.
 
-        Return None if the montage is new, or if the record is invalid or has too long a list.
+        Return None if the montage is new, or if the record is not surely valid.
         """
         signal = medium.signal
         montage = self._find(signal) if signal else None
@@ -60,14 +59,12 @@ class MontageMemo:
         abridged.signal = copy(signal)
         abridged.signal.channels = signal.channels[:1]
         abridged.signal.sensors = signal.sensors[:1]
-        fields = to_json(abridged)
-        fields.setdefault("createdAt", created_at)
-        if parts.has_long_list(fields) or check_line(record_line(uri, fields)):
+        if not is_surely_valid(line_of_struct(uri, abridged, created_at)):
             return None
-        fields["signal"]["channels"] = jsontext.Fragment(montage.channels_json)
+        abridged.signal.channels = montage.channels_json
         if signal.sensors:
-            fields["signal"]["sensors"] = jsontext.Fragment(montage.sensors_json)
-        return record_line(uri, fields)
+            abridged.signal.sensors = montage.sensors_json
+        return line_of_struct(uri, abridged, created_at)
 
     def knows(self, signal: SignalInfo) -> bool:
         """Say whether an earlier record had the same channels and sensors."""

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from layers_map.bundle import codes
-from layers_map.bundle.anchors import SpanMaker
 from layers_map.bundle.pins import PATH
-from layers_map.bundle.store import Store
 from layers_map.bundle.task_labels import edited_tasks
 from layers_map.mapping.features import feature_map, features_of
 from layers_map.model.events import Encoder, EventTable
@@ -29,6 +27,7 @@ from layers_map.patterns import lazy_pattern
 from layers_map.structs import Anchor, Annotation, AnnotationLayer, Expression, Media, Uuid
 
 if TYPE_CHECKING:
+    from layers_map.bundle.store import Store
     from layers_map.settings import StimulusSettings
 
 PRESENTATIONS = "presentations"  # the name of the layer for starts that are given in seconds
@@ -124,6 +123,8 @@ def _has_label(events: EventTable, label: str) -> bool:
 
 
 def _start_event(keys: Keys, main: Recording, stimulus: StimulusSettings, uri: str) -> Annotation:
+    from layers_map.bundle.anchors import SpanMaker  # It loads all that reads a bundle.
+
     span = SpanMaker(main.clock, main.record).span({"onset": repr(stimulus.starts_at)})
     return Annotation(
         uuid=Uuid(value=keys.uuid(PRESENTATIONS, key_of(main.uri), stimulus.identity)),

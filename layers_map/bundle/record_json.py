@@ -22,6 +22,13 @@ def record_line(uri: str, fields: Wire | jsontext.Fragment) -> bytes:
     return jsontext.line({"uri": uri, "value": fields})
 
 
+def line_of_struct(uri: str, record: Record, created_at: str) -> bytes:
+    """Return the line of a record that has no unknown fields. Without a time, it gets this one."""
+    if not getattr(record, "created_at", None):
+        record = msgspec.structs.replace(record, created_at=created_at)
+    return msgspec.json.encode({"uri": uri, "value": record}) + b"\n"
+
+
 def to_struct(uri: str, fields: Wire) -> Record:
     """Return a record's JSON as the Struct of its type."""
     try:

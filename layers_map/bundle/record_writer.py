@@ -12,13 +12,13 @@ from layers_map.bundle.import_result import ImportResult
 from layers_map.bundle.job import Job
 from layers_map.bundle.packing import AnnotationTexts, packed
 from layers_map.bundle.private import dump_withheld
-from layers_map.bundle.record_json import record_line
+from layers_map.bundle.record_json import line_of_struct, record_line
 from layers_map.mapping.wire import Wire
 from layers_map.model.keys import Keys, head_uri, is_of_a_stimulus, key_of, nsid_of, part_uri
 from layers_map.patterns import lazy_pattern
 from layers_map.privacy.consent import ConsentPolicy
 from layers_map.privacy.withheld import FORM, WITHDRAWN, Mask, Withheld, WithheldValue
-from layers_map.schema.line_check import check_line, check_value
+from layers_map.schema.line_check import check_line, check_value, is_surely_valid
 from layers_map.structs import (
     AnnotationLayer,
     Media,
@@ -85,23 +85,28 @@ class RecordWriter:
             self._write_whole_layer(uri, record_json.to_json(record, original))
             return
         record = self._job.grounder.ground(record, self.species)
-        montages, created_at = self._job.montages, self._job.created_at
-        if isinstance(record, Media) and original is None:
-            line = montages.valid_line(uri, record, created_at)
-            if line and self._fits(line):
-                self.write_line(uri, record, line)
-                return
+        line = self._valid_line(uri, record) if original is None else None
+        if line:
+            self.write_line(uri, record, line)
+            return
         fields = record_json.to_json(record, original)
-        fields.setdefault("createdAt", created_at)
-        lines = self._lines(uri, fields)
-        is_whole_and_valid = len(lines) == 1
-        for part, line in lines:
+        fields.setdefault("createdAt", self._job.created_at)
+        for part, line in self._lines(uri, fields):
             for place, problem in check_line(line):
                 self.findings.add(codes.INVALID_RECORD, f"{part} {place}", problem)
-                is_whole_and_valid = False
             self.write_line(part, record, line)
-        if isinstance(record, Media) and is_whole_and_valid:
+
+    def _valid_line(self, uri: str, record: Record) -> bytes | None:
+        """Return a record's line if it is surely valid and needs no further parts, as most are."""
+        montages, created_at = self._job.montages, self._job.created_at
+        if isinstance(record, Media) and (line := montages.valid_line(uri, record, created_at)):
+            return line if self._fits(line) else None
+        line = line_of_struct(uri, record, created_at)
+        if not self._fits(line) or not is_surely_valid(line):
+            return None
+        if isinstance(record, Media):
             montages.remember(record)
+        return line
 
     def write_checked(self, uri: str, medium: Media, text: bytes) -> None:
         """Write a medium as `write` does, given its JSON, which has passed its lexicon."""
@@ -161,9 +166,11 @@ class RecordWriter:
         )
         if member in self.memberships:
             uri, fields = self.memberships[member]
+            line = record_line(uri, fields)
         else:
-            uri, fields = self._keys.membership(member), record_json.to_json(membership)
-        self._append(uri, membership, record_line(uri, fields))
+            uri = self._keys.membership(member)
+            line = line_of_struct(uri, membership, self._job.created_at)
+        self._append(uri, membership, line)
 
     def withhold(self, owner: str, path: str, value: WithheldValue | Mask) -> None:
         """Keep a value of the source file `path` in `private/`, with the record `owner`."""

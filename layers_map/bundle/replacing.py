@@ -1,10 +1,13 @@
 """Putting a new bundle in a folder's place, without losing work or undoing a withdrawal."""
 
+from __future__ import annotations
+
 import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -12,12 +15,14 @@ from layers_map.bundle import codes, folder
 from layers_map.bundle.import_result import ImportResult
 from layers_map.bundle.job import Job
 from layers_map.bundle.private import Withdrawal
-from layers_map.bundle.store import Store
 from layers_map.bundle.withdrawals import advice_on_withdrawals, withdraw, withdrawals_in
 from layers_map.errors import InputError, OutputError, first_few
 from layers_map.sources.receipts import refusal
 from layers_map.sources.staging import files_in, staged
 from layers_map.structs import Participant
+
+if TYPE_CHECKING:
+    from layers_map.bundle.store import Store
 
 MANIFEST_KEYS = {"format", "layers", "did", "tool", "counts"}
 
@@ -31,6 +36,8 @@ class BundleDraft(msgspec.Struct):
 
     def open(self, job: Job) -> Store:
         """Open the finished bundle. The files that were taken over need no reading."""
+        from layers_map.bundle.store import Store
+
         files = self.earlier.files if self.earlier else {}
         return Store.sharing(self.folder, (files[name] for name in job.units.reused & files.keys()))
 
@@ -148,6 +155,7 @@ class _WorkGuard(msgspec.Struct):
         return hidden
 
     def _look_before(self, old: Path) -> None:
+        from layers_map.bundle.store import Store
         from layers_map.bundle.work import Work
 
         store = self._old = Store(old)
@@ -163,6 +171,7 @@ class _WorkGuard(msgspec.Struct):
             raise self._refusal("this bundle already exists, and may hold work")
 
     def _compare(self, old: Path, draft: Path) -> None:
+        from layers_map.bundle.store import Store
         from layers_map.bundle.work import losses
 
         if self._old is None or self._old.changed_on_disk():
@@ -182,6 +191,8 @@ class _WorkGuard(msgspec.Struct):
 
 def _advice_for(bundle: Path) -> str:
     """Return the advice on a folder's withdrawals, if it can be read as a bundle."""
+    from layers_map.bundle.store import Store
+
     try:
         return advice_on_withdrawals(Store(bundle))
     except InputError:

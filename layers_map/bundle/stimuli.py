@@ -4,15 +4,16 @@ A tier is a layer that is stored once, on its stimulus's own clock. A presentati
 recording that refers to the stimulus. `bundle.events` puts the two together.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from copy import deepcopy
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from layers_map.bundle.layers import layers_on, name_in
 from layers_map.bundle.mentions import A_STIMULUS
 from layers_map.bundle.pins import PATH
-from layers_map.bundle.store import Store
 from layers_map.mapping.features import features_of
 from layers_map.mapping.units import NANOS
 from layers_map.model.clock import NANOS_PER_MILLISECOND
@@ -21,6 +22,9 @@ from layers_map.model.keys import is_of_a_stimulus
 from layers_map.model.stimuli import FOLDER, stimuli_of
 from layers_map.patterns import lazy_pattern
 from layers_map.structs import Annotation, AnnotationLayer, Media
+
+if TYPE_CHECKING:
+    from layers_map.bundle.store import Store
 
 TOKEN_TAG = "token-tag"  # the kind of a layer that gives each word a label, and has no times
 LAYERS_KEPT = 32

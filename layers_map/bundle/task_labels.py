@@ -4,16 +4,21 @@ A medium keeps the path that it has in the source. Its run's `label` says what t
 now, and an export names the files by that.
 """
 
+from __future__ import annotations
+
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from layers_map.bundle.pins import PATH
-from layers_map.bundle.store import Store
 from layers_map.mapping.features import features_of
 from layers_map.mapping.references import ref_uuid
 from layers_map.patterns import lazy_pattern
 from layers_map.structs import Media, Run, Session
+
+if TYPE_CHECKING:
+    from layers_map.bundle.store import Store
 
 # The entity stands beside another part of a name, so prose such as "task-related" has none.
 TASK_IN_TEXT = lazy_pattern(r"(?<=_)task-([A-Za-z0-9+]+)|(?<![A-Za-z0-9])task-([A-Za-z0-9+]+)(?=_)")

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING
 
 from layers_map.bundle.pins import FIRST_FILE, PATH, digest_of
 from layers_map.bundle.private import Withdrawal
-from layers_map.bundle.store import Store
 from layers_map.errors import InputError, NotFoundError, did_you_mean, first_few
 from layers_map.mapping.features import features_of
 from layers_map.model.keys import key_of, nsid_of
@@ -32,6 +31,7 @@ from layers_map.privacy.pseudonyms import label_of
 from layers_map.structs import Collection, Media, Participant, Session
 
 if TYPE_CHECKING:
+    from layers_map.bundle.store import Store
     from layers_map.settings import Settings
 
 
@@ -225,7 +225,7 @@ def adopt_saved_withdrawals(store: Store) -> None:
     # A folder that is gone, or is being edited, has no withdrawal to give.
     with suppress(InputError, OSError):
         if store.changed_on_disk():
-            withdraw(store, withdrawals_in(Store(store.path)))
+            withdraw(store, withdrawals_in(type(store)(store.path)))
 
 
 def advice_on_withdrawals(store: Store) -> str:

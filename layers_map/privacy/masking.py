@@ -8,6 +8,7 @@ word. Each change is a `Mask`, which `private/` keeps, and by which `masks.unmas
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import compress, filterfalse
 from pathlib import PurePosixPath
 from typing import Any
@@ -106,8 +107,7 @@ class NameSearch:
 
     def __init__(self, names: KnownNames) -> None:
         self._names = names
-        self._shapes = names.shapes()
-        self._filter = _ShapeFilter(self._may_hold_a_name)
+        self._filter = _ShapeFilter(partial(_may_hold_a_name, names.shapes()))
 
     def may_find(self, line: bytes) -> bool:
         """Say quickly whether a record's JSON text may hold one of the names."""
@@ -137,9 +137,10 @@ class NameSearch:
                 texts.add(line[start:end])
         return filterfalse(NO_TEXT.fullmatch, texts)
 
-    def _may_hold_a_name(self, shape: str) -> bool:
-        # Other scripts have digits of their own, which a shape keeps.
-        return not shape.isascii() or self._shapes.are_in(shape)
+
+def _may_hold_a_name(shapes_of_names: KnownNames, shape: str) -> bool:
+    # Other scripts have digits of their own, which a shape keeps.
+    return not shape.isascii() or shapes_of_names.are_in(shape)
 
 
 class NeutralWords:

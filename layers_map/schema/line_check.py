@@ -53,6 +53,11 @@ def check_line(line: bytes) -> Problems:
     return [] if _quick_check(line) else _judge_line(line)
 
 
+def is_surely_valid(line: bytes) -> bool:
+    """Say quickly whether a line is valid and ordinary. If not, only `check_line` can tell."""
+    return _quick_check(line) is not None
+
+
 def check_value(value: dict[str, Any]) -> Problems:
     """Return the problems of a record's value."""
     try:

@@ -12,8 +12,10 @@ from layers_map.records.formats import MAX_INTEGER
 
 MAX_POINTER_BYTES = 32 * 1024
 
-_KEY = lazy_pattern(r"([A-Z][A-Z0-9_]*)((?:-[A-Za-z][0-9]{1,20})*)--(.+)")
-_LEADING_HEX = lazy_pattern(r"([0-9a-fA-F]+)(?:\.|$)")
+_KEY = lazy_pattern(
+    r"(?P<backend>[A-Z][A-Z0-9_]*)(?:-[A-Za-rt-z][0-9]{1,20})*+(?:-s(?P<size>[0-9]{1,20}))?"
+    r"(?:-[A-Za-z][0-9]{1,20})*--(?:(?P<digest>[0-9a-fA-F]++)(?:\..*)?|.+)"
+)
 _DIGEST_LENGTHS = {"SHA256": 64, "SHA512": 128, "SHA1": 40, "MD5": 32}
 # The relative form is a link that git checked out as a plain file, as it does on Windows.
 _ANNEX_POINTER = lazy_pattern(rb"(?:(?:\.\./)*\.git)?/annex/objects/[^\r\n]+")
@@ -42,16 +44,11 @@ def parse_key(text: str) -> Key | None:
     match = _KEY.fullmatch(text)
     if match is None:
         return None
-    backend, fields, name = match.groups()
-    size = None
-    for field in fields.split("-"):
-        if field.startswith("s"):
-            size = _parse_size(field[1:])
-            break
+    backend, digits, digest = match.groups()
+    size = _parse_size(digits) if digits else None
     algorithm = backend.removesuffix("E")
-    digest = _LEADING_HEX.match(name)
-    if digest and len(digest[1]) == _DIGEST_LENGTHS.get(algorithm):
-        return Key(size, algorithm.lower(), digest[1].lower())
+    if digest and len(digest) == _DIGEST_LENGTHS.get(algorithm):
+        return Key(size, algorithm.lower(), digest.lower())
     return Key(size, None, None)
 
 

@@ -1,7 +1,6 @@
 """Copies and links of single files."""
 
 import os
-import shutil
 import stat
 import sys
 from contextlib import suppress
@@ -16,6 +15,8 @@ def copy_file(origin: str | Path, place: str | Path) -> None:
     Where the file system can clone, as Btrfs, XFS and APFS can, the copy takes no space or time.
     The copy keeps the origin's permissions, but its owner may always write it.
     """
+    import shutil  # It loads three compressors, and most imports copy nothing.
+
     if os.path.lexists(place):
         raise FileExistsError(place)
     if not _clone(origin, place):

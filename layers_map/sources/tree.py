@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 from urllib.parse import quote
 
+import msgspec
+
 from layers_map.errors import InputError
 from layers_map.sources.annex import MAX_POINTER_BYTES, Key, key_of_link, key_of_pointer
 from layers_map.sources.digests import LARGE_BYTES, digest_file, digest_files, open_regular
@@ -25,6 +27,7 @@ MAX_DEPTH = 64
 MAX_REVISITS = 50_000  # links that fan out to the same folders multiply without forming a cycle
 
 _WINDOWS_LITTER = frozenset({"thumbs.db", "desktop.ini"})
+_ABSENT = (FileNotFoundError, NotADirectoryError)  # A submodule's .git is a file.
 _NAMES_ARE_UTF8 = sys.getfilesystemencoding() == "utf-8"
 
 Listing = tuple[list[str], list[str]]  # the names of a folder's folders, and of its files
@@ -39,6 +42,28 @@ class FileDigest(NamedTuple):
     present: bool
 
 
+class Listings(msgspec.Struct):
+    """What a tree has seen of its folders, so that it asks the disk only once. Keys are paths."""
+
+    names: dict[str, Listing] = {}
+    identities: dict[str, Hashable] = {}
+    dead_links: dict[
+        str, str
+    ] = {}  # with their targets: mostly annexed content that is absent
+
+    def update(self, other: "Listings") -> None:
+        """Add what another has seen."""
+        self.names |= other.names
+        self.identities |= other.identities
+        self.dead_links |= other.dead_links
+
+    def take(self) -> "Listings":
+        """Return all that was seen so far, and forget it."""
+        taken = copy(self)
+        self.names, self.identities, self.dead_links = {}, {}, {}
+        return taken
+
+
 class Tree(ABC):
     """A tree is a read-only folder of files. It can be pickled, and so handed to a worker."""
 
@@ -46,8 +71,7 @@ class Tree(ABC):
     local: Path | None = None  # the root folder, if the tree is on disk
     base_uri: str | None = None  # the public address of the root folder
     locate: Callable[[str], str | None] | None = None  # a path's address, without a base_uri
-    _listings: dict[str, Listing] | None = None  # by folder, if they are kept
-    _identities: dict[str, Hashable] | None = None  # the same
+    listings: Listings | None = None  # if they are kept
     _left_out: frozenset[str] = frozenset()  # the paths that no listing has
 
     @abstractmethod
@@ -105,7 +129,7 @@ class Tree(ABC):
     def listing_once(self) -> Self:
         """Return a copy of this tree that lists no folder twice, and so sees no later change."""
         tree = copy(self)
-        tree._listings, tree._identities = {}, {}
+        tree.listings = Listings()
         return tree
 
     def without(self, paths: Iterable[str]) -> Self:
@@ -125,12 +149,12 @@ class Tree(ABC):
         A dangling link is a file. Hidden names are left out unless `hidden` is true. A name that
         is not UTF-8 raises an InputError, or adds it to the list `bad` if that is given.
         """
-        if self._listings is None:
+        if self.listings is None:
             folders, files = self._entries(folder)
-        elif folder in self._listings:
-            folders, files = self._listings[folder]
+        elif folder in self.listings.names:
+            folders, files = self.listings.names[folder]
         else:
-            folders, files = self._listings[folder] = self._entries(folder)
+            folders, files = self.listings.names[folder] = self._entries(folder)
         folders = _usable_names(folder, folders, hidden, bad)
         files = _usable_names(folder, files, hidden, bad)
         if self._left_out:
@@ -170,11 +194,11 @@ class Tree(ABC):
                 pending.append((prefix + name, (*ancestors, identity)))
 
     def _known_identity(self, folder: str) -> Hashable:
-        if self._identities is None:
+        if self.listings is None:
             return self._identity(folder)
-        if folder not in self._identities:
-            self._identities[folder] = self._identity(folder)
-        return self._identities[folder]
+        if folder not in self.listings.identities:
+            self.listings.identities[folder] = self._identity(folder)
+        return self.listings.identities[folder]
 
     def _identity(self, folder: str) -> Hashable:
         """Return a value that is equal for any two paths that lead to the same folder."""
@@ -254,14 +278,16 @@ class LocalTree(Tree):
         return size is not None
 
     def is_folder(self, path: str) -> bool:
-        return os.path.isdir(self.on_disk(path))
+        return not self._dead_link(path) and os.path.isdir(self.on_disk(path))
+
+    def _dead_link(self, path: str) -> str | None:
+        """Return the target of a link that is known to lead nowhere."""
+        return self.listings.dead_links.get(path) if self.listings else None
 
     def stamp(self, folder: str) -> str | None:
-        listings: dict[str, Listing] = {}
-        facts = list(file_facts(self.on_disk(folder), "", "", set(), listings))
-        if self._listings is not None and _NAMES_ARE_UTF8:  # So no walk looks at each link again.
-            for prefix, listing in listings.items():
-                self._listings.setdefault(f"{folder}/{prefix}".strip("/"), listing)
+        listings = self.listings if _NAMES_ARE_UTF8 else None
+        prefix = f"{folder}/" if folder else ""
+        facts = list(file_facts(self.on_disk(folder), prefix, "", set(), listings))
         return sha256(ascii(facts).encode()).hexdigest()
 
     def annexed(self, path: str) -> Key | None:
@@ -297,15 +323,18 @@ class LocalTree(Tree):
 
     def _size_and_key(self, path: str) -> tuple[int | None, Key | None]:
         """Return the size of a file's content if it is present, and its key if it has one."""
+        target = self._dead_link(path)
+        key = key_of_link(target) if target else None
+        if key:
+            return None, key
         place = self.on_disk(path)
-        key = None
         try:
             status = os.lstat(place)
             if stat.S_ISLNK(status.st_mode):
                 key = key_of_link(os.readlink(place)) or key_of_link(os.path.realpath(place))
                 try:
                     status = os.stat(place)
-                except (FileNotFoundError, NotADirectoryError):  # a submodule's .git is a file
+                except _ABSENT:
                     return None, key
             if not stat.S_ISREG(status.st_mode):
                 raise OSError(0, "not a regular file")
@@ -326,7 +355,11 @@ class LocalTree(Tree):
                     name = entry.name
                     if not _NAMES_ARE_UTF8:
                         name = os.fsencode(name).decode("utf-8", "surrogateescape")
-                    if _is_folder(entry):
+                    if self.listings and entry.is_symlink() and _is_dead(entry):
+                        path = f"{folder}/{name}" if folder else name
+                        self.listings.dead_links[path] = os.readlink(entry.path)
+                        files.append(name)
+                    elif _is_folder(entry):
                         folders.append(name)
                     else:
                         files.append(name)
@@ -350,13 +383,13 @@ def file_facts(
     prefix: str,
     stem: str,
     linked_folders: set[str],
-    listings: dict[str, Listing] | None = None,
+    listings: Listings | None = None,
 ) -> Iterator[tuple[object, ...]]:
     """Yield the path, link target, size and times of each file below a folder.
 
     With a `stem`, only a lone file and its companions count, such as its markers or a meta.json.
     `linked_folders` collects those that links led to, so that a circle of links ends.
-    `listings` collects the names in each folder, by its `prefix`.
+    `listings` collects what is seen on the way. `prefix` is the start of each path.
     """
     try:
         with os.scandir(folder) as listing:
@@ -367,7 +400,7 @@ def file_facts(
     folders: list[str] = []
     files: list[str] = []
     if listings is not None:
-        listings[prefix] = folders, files
+        listings.names[prefix.removesuffix("/")] = folders, files
     for child in children:
         name = child.name
         if name == ".git" or (stem and not name.startswith(stem) and not name.endswith(".json")):
@@ -378,7 +411,9 @@ def file_facts(
         if link or not child.is_dir():
             try:
                 status = child.stat()
-            except OSError:
+            except OSError as error:
+                if listings is not None and link and isinstance(error, _ABSENT):
+                    listings.dead_links[path] = link
                 files.append(name)
                 yield path, link
                 continue
@@ -425,12 +460,24 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
+def _is_dead(link: os.DirEntry[str]) -> bool:
+    try:
+        link.stat()
+    except OSError as error:
+        return isinstance(error, _ABSENT)
+    return False
+
+
 def _usable_names(
     folder: str, names: list[str], hidden: bool, bad: list[InputError] | None
 ) -> list[str]:
     """Sort a folder's names, and leave out those that `Tree.listdir` does not return."""
+    if not names:
+        return []
     if not hidden:
         names = [name for name in names if name[0] != "." and name.lower() not in _WINDOWS_LITTER]
+    if all(map(str.isascii, names)):
+        return sorted(names)
     usable = []
     for name in sorted(names):
         if name.isascii() or _is_valid_utf8(name):

@@ -81,7 +81,7 @@ def test_a_misspelt_name_in_a_query_is_an_error(bundle, name, meant):
 
 
 def test_no_bids_entity_is_taken_for_a_misspelling(bundle):
-    for entity in schema()["objects"]["entities"].values():
+    for entity in schema("objects", "entities").values():
         assert bundle.media.where(**{entity["name"]: "absent"}) == []
 
 

@@ -191,6 +191,7 @@ class BidsRecording(Recording, kw_only=True, dict=True):
         self.record.licensing = collection.licensing
         self.features |= derived_mark(derived_values(self.record))
         add_features(self.record, self.features | self.unmapped.features())
+        del self.unmapped  # It refers back to this, and would keep all its events in memory.
 
     def source_clock(self) -> Clock:
         """Return the clock of this recording's events, with the source's exact rate or volumes."""

@@ -234,7 +234,7 @@ class EventsFiler:
             self._draft.placement.describe_table(path, {"Description": f"The layer {name}."})
         description = {
             "Name": "Annotations",
-            "BIDSVersion": standard.schema()["bids_version"],
+            "BIDSVersion": standard.schema("bids_version"),
             "DatasetType": "derivative",
             "GeneratedBy": [{"Name": "layers-map", "Version": VERSION}],
         }

@@ -5,6 +5,8 @@ The root folder gives the collection (`description`) and the tables of participa
 process. Last, the collection keeps what no unit used of the root's files.
 """
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from layers_map.bundle import codes as common
@@ -42,12 +44,12 @@ from layers_map.model.study import CollectionData, Unit
 from layers_map.privacy.identifiers import value_reason
 from layers_map.privacy.pseudonyms import label_of
 from layers_map.privacy.withheld import IDENTIFYING
-from layers_map.sources.tree import LocalTree, Tree
+from layers_map.sources.tree import Listings, LocalTree, Tree
 from layers_map.structs import Collection
 
 MAX_DEPTH = 8  # of nested collections, as the lexicon has it
 DERIVATIVE_LEVELS = 3  # of folders, counting `derivatives`, that are searched for a dataset
-FILES_WORTH_WORKERS = 300
+FILES_WORTH_WORKERS = 100
 SUBJECTS_WORTH_A_SURVEY = 100  # in processes of its own
 
 
@@ -60,8 +62,6 @@ def read(
     """
     if entry:
         raise InputError(f"{entry}: a BIDS dataset is a folder. Give the one with {DESCRIPTION}.")
-    if isinstance(tree, LocalTree):
-        tree = tree.listing_once()
     renaming = _renaming(tree, job)
     screening = BidsScreening.of_root(job.settings, renaming.inverse().path)
     screening = _knowing_animals(screening, tree, "", renaming)
@@ -70,7 +70,7 @@ def read(
     chooser = NameChooser(tree, roots, renaming, screening)
     if isinstance(tree, LocalTree):
         stamps.early = job.units.early_stamps()
-    names = _survey(chooser, stamps, job)
+    names = _survey(tree, chooser, stamps, job)
     renaming = replace(renaming, names_after=names)
     screening = screening.finding_files_by(renaming.inverse().path)
     dataset = BidsDataset(tree, job, _keys(tree, job), renaming, screening, header_readers or {})
@@ -84,31 +84,36 @@ def read(
     return result
 
 
-def _survey(chooser: NameChooser, stamps: Stamps, job: Job) -> PublicNames:
+class _Surveyed(NamedTuple):
+    """What is known of a subject's folders before they are read."""
+
+    stamps: dict[str, str | None]  # by folder
+    names: dict[str, str]  # the new one for each that is telling
+    listings: Listings  # A worker hands them back, so that no folder is listed again.
+
+
+def _survey(tree: Tree, chooser: NameChooser, stamps: Stamps, job: Job) -> PublicNames:
     """Stamp each subject's folders before they are read, and return the names that they get."""
     subjects = list(chooser.folders)
     if stamps.early:
         subjects = [one for one in subjects if not _needs_no_names(chooser, stamps, one)]
     workers = replace(job.workers, progress=None)
-    shared = (chooser, stamps)
+    shared = (tree, chooser, stamps)
     surveys = workers.map(_survey_one, shared, subjects, "", worth_from=SUBJECTS_WORTH_A_SURVEY)
     chosen = {EVERYBODY: chooser.for_everybody}
-    for subject, (stamped, names) in zip(subjects, surveys, strict=True):
-        stamps.taken |= stamped
-        chosen[subject] = names
+    for subject, surveyed in zip(subjects, list(surveys), strict=True):
+        stamps.taken |= surveyed.stamps
+        chosen[subject] = surveyed.names
+        if tree.listings:
+            tree.listings.update(surveyed.listings)
     return PublicNames({subject: names for subject, names in chosen.items() if names})
 
 
-def _survey_one(
-    shared: tuple[NameChooser, Stamps], subject: str
-) -> tuple[dict[str, str | None], dict[str, str]]:
-    """Return the stamp of each of a subject's folders, and the new names for the telling ones."""
-    chooser, stamps = shared
-    folders = chooser.folders[subject]
-    stamped = {folder: stamps.of(folder) for folder in folders}
-    if _needs_no_names(chooser, stamps, subject):
-        return stamped, {}
-    return stamped, chooser.for_subject(subject)
+def _survey_one(shared: tuple[Tree, NameChooser, Stamps], subject: str) -> _Surveyed:
+    tree, chooser, stamps = shared
+    stamped = {folder: stamps.of(folder) for folder in chooser.folders[subject]}
+    names = {} if _needs_no_names(chooser, stamps, subject) else chooser.for_subject(subject)
+    return _Surveyed(stamped, names, tree.listings.take() if tree.listings else Listings())
 
 
 def _needs_no_names(chooser: NameChooser, stamps: Stamps, subject: str) -> bool:

@@ -6,7 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from layers_map import jsontext
+import msgspec
+
 from layers_map.formats.bids.names import MICROELECTRODES
 from layers_map.sources.tables import TableSpec, by_key
 
@@ -51,62 +52,80 @@ PROPOSED_COLUMNS = {
 }
 
 
+class _Named(msgspec.Struct, gc=False):
+    """An entry of the schema, without its long description."""
+
+    name: str
+
+
 @cache
-def schema() -> dict[str, Any]:
-    """Return the BIDS schema, in the compiled form that bidsschematools ships."""
+def _texts_in(*path: str) -> dict[str, msgspec.Raw]:
+    """Return the JSON of each member of a part of the schema that bidsschematools ships."""
+    if path:
+        return msgspec.json.decode(_text_of(*path), type=dict[str, msgspec.Raw])
     # Importing that package would cost more than the whole import of a small dataset.
     package = find_spec("bidsschematools")
     assert package and package.origin
-    path = Path(package.origin).parent / "data" / "schema.json"
-    loaded: dict[str, Any] = jsontext.parse(path.read_bytes())
-    return loaded
+    file = Path(package.origin).parent / "data" / "schema.json"
+    return msgspec.json.decode(file.read_bytes(), type=dict[str, msgspec.Raw])
+
+
+def _text_of(*path: str) -> msgspec.Raw:
+    return _texts_in(*path[:-1])[path[-1]]
+
+
+@cache
+def schema(*path: str) -> Any:
+    """Return a part of the BIDS schema, such as `"objects", "entities"`. Only that is parsed."""
+    return msgspec.json.decode(_text_of(*path))
 
 
 @cache
 def metadata_keys() -> frozenset[str]:
     """Return every key that BIDS defines for a JSON file."""
-    return PROPOSED_KEYS | {field["name"] for field in schema()["objects"]["metadata"].values()}
+    fields = msgspec.json.decode(_text_of("objects", "metadata"), type=dict[str, _Named])
+    return PROPOSED_KEYS | {field.name for field in fields.values()}
 
 
 @cache
 def entity_order() -> tuple[str, ...]:
     """Return the entities in the order that they have in a file's name: sub, ses and so on."""
-    entities = schema()["objects"]["entities"]
-    return tuple(entities[name]["name"] for name in schema()["rules"]["entities"])
+    entities = schema("objects", "entities")
+    return tuple(entities[name]["name"] for name in schema("rules", "entities"))
 
 
 @cache
 def index_entities() -> frozenset[str]:
     """Return the entities whose labels must be numbers, such as `run`."""
-    entities = schema()["objects"]["entities"].values()
+    entities = schema("objects", "entities").values()
     return frozenset(entity["name"] for entity in entities if entity["format"] == "index")
 
 
 @cache
 def suffixes() -> frozenset[str]:
     """Return every suffix that BIDS defines, such as `eeg`."""
-    released = (suffix["value"] for suffix in schema()["objects"]["suffixes"].values())
+    released = (suffix["value"] for suffix in schema("objects", "suffixes").values())
     return frozenset({*released, *MICROELECTRODES, "probes"})
 
 
 @cache
 def extensions() -> frozenset[str]:
     """Return every extension that BIDS defines for a file or a folder, such as `.nii.gz`."""
-    values = (item["value"].rstrip("/") for item in schema()["objects"]["extensions"].values())
+    values = (item["value"].rstrip("/") for item in schema("objects", "extensions").values())
     return frozenset(value for value in values if value[1:2].isalnum())
 
 
 @cache
 def datatypes() -> Container[str | None]:
     """Return the names of the folders that hold recordings, such as eeg and anat."""
-    return {*schema()["objects"]["datatypes"], *MICROELECTRODES}
+    return {*schema("objects", "datatypes"), *MICROELECTRODES}
 
 
 @cache
 def extensions_by_suffix() -> dict[str, set[str]]:
     """Return the extensions that BIDS allows for each suffix, in raw data or in derivatives."""
     extensions = {suffix: set(PROPOSED_EXTENSIONS) for suffix in MICROELECTRODES}
-    files = schema()["rules"]["files"]
+    files = schema("rules", "files")
     for rules in (*files["raw"].values(), *files["deriv"].values()):
         for rule in rules.values():
             for suffix in rule.get("suffixes", ()):
@@ -121,14 +140,14 @@ def _is_required(need: str | dict[str, Any]) -> bool:
 
 
 def _column_name(key: str) -> str:
-    name: str = schema()["objects"]["columns"][key]["name"]
+    name: str = schema("objects", "columns", key)["name"]
     return name
 
 
 def _table_rules(suffix: str, datatype: str | None) -> list[dict[str, Any]]:
     """Return the schema's rules for the tables with a suffix, in one datatype or in all."""
     matching = []
-    for group, rules in schema()["rules"]["tabular_data"].items():
+    for group, rules in schema("rules", "tabular_data").items():
         if datatype not in (None, group):
             continue
         for title, rule in rules.items():
@@ -163,18 +182,20 @@ def required_keys(datatype: str, suffix: str) -> list[str]:
     """Return the sidecar keys that every recording of this kind must have."""
     certain = {f'datatype == "{datatype}"', f'suffix == "{suffix}"', '"task" in entities'}
     names = []
-    for rule in schema()["rules"]["sidecars"].get(datatype, {}).values():
+    for rule in schema("rules", "sidecars").get(datatype, {}).values():
         if "selectors" not in rule or not certain.issuperset(rule["selectors"]):
             continue
         for key, need in rule["fields"].items():
             if _is_required(need):
-                names.append(schema()["objects"]["metadata"][key]["name"])
+                names.append(schema("objects", "metadata", key)["name"])
     return names
 
 
 def allowed_values(key: str) -> list[str]:
     """Return the values that BIDS lists for a sidecar key, if it lists any."""
-    return list(schema()["objects"]["metadata"].get(key, {}).get("enum", ()))
+    if key not in _texts_in("objects", "metadata"):
+        return []
+    return list(schema("objects", "metadata", key).get("enum", ()))
 
 
 @cache

@@ -1,14 +1,14 @@
 """The columns of an events table that name a stimulus's file, and that hold words."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from layers_map.bundle.pins import PATH
-from layers_map.bundle.stimuli import stimulus_name, stimulus_uris
-from layers_map.bundle.store import Store
 from layers_map.errors import InputError
 from layers_map.formats.bids.names import joined
 from layers_map.formats.bids.renaming import Renaming, subject_in
@@ -24,6 +24,9 @@ from layers_map.model.study import LayerData, Unit
 from layers_map.patterns import lazy_pattern
 from layers_map.sources.tree import Tree
 from layers_map.structs import ArgumentRef, Media, Participant
+
+if TYPE_CHECKING:
+    from layers_map.bundle.store import Store
 
 STIM_FILE = "stim_file"
 WORD_COLUMNS = ("word", "words", "stim_word", "stimulus_word", "word_text")
@@ -163,6 +166,8 @@ class StimulusCells:
     """A bundle's stimuli, as the `stim_file` of an export names them."""
 
     def __init__(self, store: Store) -> None:
+        from layers_map.bundle.stimuli import stimulus_name, stimulus_uris  # only for an export
+
         self._uris = {}  # by path, or by title where there is no file
         for uri in stimulus_uris(store):
             stimulus = store.read(Media, uri)

@@ -195,7 +195,7 @@ def _write_description(
 
 
 def _required_description() -> JsonObject:
-    return {"Name": "n/a", "BIDSVersion": standard.schema()["bids_version"], "DatasetType": "raw"}
+    return {"Name": "n/a", "BIDSVersion": standard.schema("bids_version"), "DatasetType": "raw"}
 
 
 def _write_readmes(

@@ -3,7 +3,6 @@
 A damaged field raises a ValueError, whose message reaches the user.
 """
 
-import gzip
 import math
 import struct
 import warnings
@@ -62,6 +61,8 @@ def read_start(file: BinaryIO, count: int) -> tuple[bytes, bool]:
 
     The content decides whether a file is gzipped, whatever its name says.
     """
+    import gzip
+
     start = file.read(count)
     if not start.startswith(GZIP_MAGIC):
         return start, False
