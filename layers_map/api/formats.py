@@ -6,6 +6,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
+
 from layers_map.errors import InputError, did_you_mean
 from layers_map.patterns import lazy_pattern
 from layers_map.sources.tree import LocalTree, Tree
@@ -29,7 +31,7 @@ class Source(NamedTuple):
     location: str = ""  # as the user named it, made absolute: private
 
 
-class Format(NamedTuple):
+class Format(msgspec.Struct, frozen=True):
     """A format names its functions as `module:name`, and its methods load and call them.
 
     A format that is only ever read has no writer and no comparer.

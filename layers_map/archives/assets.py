@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from layers_map import jsontext
 from layers_map.archives.locations import RemoteFile, is_inside, without_secrets
 from layers_map.archives.trees import Overlay, RemoteTree
@@ -141,7 +143,7 @@ class DandiTree(Overlay):
         if pin.digest or path in self.changed:
             return pin
         listed = self.assets[path].file
-        return pin._replace(algorithm=listed.algorithm, digest=listed.digest)
+        return replace(pin, algorithm=listed.algorithm, digest=listed.digest)
 
     def pins(self, paths: Iterable[str]) -> list[FileDigest]:
         return [self.pin(path) for path in paths]

@@ -8,8 +8,9 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 from urllib.parse import quote
+
+import msgspec
 
 from layers_map.archives import codes
 from layers_map.archives.locations import OPENNEURO, RemoteFile, openneuro_site
@@ -36,7 +37,7 @@ MAX_CITATION_BYTES = 4096
 MAX_HASHED_BYTES = 1 << 20  # OpenNeuro annexes larger tables and sidecars
 
 
-class OpenNeuroSnapshot(NamedTuple):
+class OpenNeuroSnapshot(msgspec.Struct, frozen=True):
     """One version of a dataset on OpenNeuro."""
 
     accession: str

@@ -31,9 +31,9 @@ Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # what is counted, how many are done, of how many
 
 # Work of so many seconds makes up for forking workers, and for what each of them loads again.
-SECONDS_WORTH_FORKING = 0.025
+SECONDS_WORTH_FORKING = 0.015
 MIN_SHARES_TO_FORK = 4
-SECONDS_OF_LOADING = 0.03  # The first item also loads modules and compiles patterns.
+SECONDS_OF_LOADING = 0.012  # The first item also loads modules and compiles patterns.
 SECONDS_OF_SENDING = 0.00002  # an item to a worker, and its result back
 
 _worker_state: list[Any] = []

@@ -9,6 +9,8 @@ from operator import add
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from layers_map.bundle.job import Workers
 from layers_map.errors import InputError
 from layers_map.mapping.rows import row_count
@@ -70,7 +72,7 @@ def encoded(
                 yield chain.from_iterable(map(_SavedShare.take, islice(done, len(firsts))))
 
 
-class _SavedShare(NamedTuple):
+class _SavedShare(msgspec.Struct, frozen=True):
     """A file in which a worker has left batches of annotations, and the offsets in each batch."""
 
     path: Path

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from hashlib import sha256
 from posixpath import splitext
 
+from msgspec.structs import replace
+
 from layers_map.mapping.features import add_features, feature_map, features_of
 from layers_map.mapping.wire import clip
 from layers_map.sources.tree import FileDigest, Tree
@@ -132,7 +134,7 @@ def pins_of(medium: Media, withheld: Mapping[str, str] | None = None) -> dict[st
 def _pin_in_the_fields(medium: Media) -> FileDigest:
     digest = medium.content_digest
     if digest is None:
-        return UNKNOWN._replace(size=medium.file_size_bytes)
+        return replace(UNKNOWN, size=medium.file_size_bytes)
     return FileDigest(medium.file_size_bytes, digest.algorithm, digest.value, False)
 
 

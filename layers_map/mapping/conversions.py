@@ -24,6 +24,7 @@ class Conversion(msgspec.Struct, frozen=True):
     forward: Callable[[Any], Any]
     backward: Callable[[Any, Any], Any]  # (typed value, an earlier source value to imitate)
     numeric: bool = False  # in a table, how the number is spelt is not information
+    exponent: int | None = None  # It only multiplies a number by this power of ten, and rounds.
     spelled: bool = False  # a table's own word for each typed value is noted once, not per row
     holds: Any = None  # the type of a value that is no text or number, such as list[FilterSpec]
 
@@ -100,7 +101,7 @@ def scaled(unit: str, target: str, *, words: Mapping[str, int] | None = None) ->
     def backward(typed: int, _earlier: Any) -> int | float:
         return to_number(typed, exponent)
 
-    return Conversion(f"{unit} to {target}", forward, backward, numeric=True)
+    return Conversion(f"{unit} to {target}", forward, backward, numeric=True, exponent=exponent)
 
 
 def measured(

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from layers_map.mapping.conversions import TEXT, Context, Contextual, Conversion
 from layers_map.mapping.wire import Wire, camel, clip_to_lexicon, resolve
@@ -87,7 +88,7 @@ class Slot:
         fields[self.name] = value
 
 
-class Step(NamedTuple):
+class Step(msgspec.Struct, frozen=True):
     """A rule that is ready to run on one file.
 
     Its typed value is the JSON of its field, or a tuple if it has several fields.
@@ -124,7 +125,7 @@ class Step(NamedTuple):
         if self.typed(value) == typed:
             return True
         former = self.rule.formerly
-        return former is not None and self._replace(conversion=former).typed(value) == typed
+        return former is not None and replace(self, conversion=former).typed(value) == typed
 
     def restore(
         self, typed: Any, residue: Mapping[str, Any], to_source: Callable[[Any, Any], Any]

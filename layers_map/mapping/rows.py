@@ -12,13 +12,15 @@ import msgspec
 from layers_map.mapping.conversions import Context
 from layers_map.mapping.engine import NO_CONTEXT, NO_VALUE, Mapped, Rules, Step, Typed
 from layers_map.mapping.features import to_text
-from layers_map.mapping.units import decimal
+from layers_map.mapping.units import EXACT, decimal
 from layers_map.structs import Struct
 
 Column = Sequence[str | None]  # None is an unknown value
 Columns = Mapping[str, Column]
 Spelling = dict[str, dict[str, str]]  # column -> slug -> the table's own word for it
+_TypedColumn = tuple[dict[str | None, Any], dict[str, str], set[str]]
 MAX_REMEMBERED_ROWS = 2048
+MAX_EXACT_IN_A_FLOAT = 10**15  # A float gives back every decimal of up to 15 digits.
 
 
 class TypedRows(NamedTuple, Generic[Typed]):
@@ -41,6 +43,8 @@ def is_complete(cells: Sequence[object]) -> bool:
 
 def is_empty(cells: Sequence[object]) -> bool:
     """Say whether no cell is known."""
+    if cells and cells[0] is not None:
+        return False
     return not any(cells) and cells.count(None) == len(cells)
 
 
@@ -91,10 +95,10 @@ def _read_column(step: Step, cells: Column, rows: list[Mapped]) -> dict[str, str
     return dict(words)
 
 
-def _type_column(
-    step: Step, cells: tuple[str | None, ...]
-) -> tuple[dict[str | None, Any], dict[str, str], set[str]]:
+def _type_column(step: Step, cells: tuple[str | None, ...]) -> _TypedColumn:
     """Return each cell's typed value, the column's words for slugs, and the cells that are lost."""
+    if numbers := _scaled_numbers(step, cells):
+        return numbers
     typed = {text: step.typed(text) for text in dict.fromkeys(cells)}
     words = _table_words(step, cells, typed)
     lost = {
@@ -103,6 +107,29 @@ def _type_column(
         if text is not None and not _is_given_back(step, words, text, value)
     }
     return typed, words, lost
+
+
+def _scaled_numbers(step: Step, cells: Column) -> _TypedColumn | None:
+    """Do what `_type_column` does in a third of the time, if all cells are numbers that fit.
+
+    A sensor's position is another number in each row, and is lost only if it had to be rounded.
+    """
+    exponent, rule, schema = step.conversion.exponent, step.rule, step.slots[0].schema
+    if exponent is None or exponent < 0 or rule.keep or rule.default is not None:
+        return None
+    exact = {}
+    for text in filter(None, set(cells)):
+        number = decimal(text)
+        if number is None:
+            return None
+        exact[text] = number.scaleb(exponent, EXACT)
+    low = schema.get("minimum", -MAX_EXACT_IN_A_FLOAT)
+    high = min(schema.get("maximum", MAX_EXACT_IN_A_FLOAT), MAX_EXACT_IN_A_FLOAT)
+    if not exact or "" in cells or min(exact.values()) < low or max(exact.values()) > high:
+        return None
+    typed: dict[str | None, Any] = {text: round(number) for text, number in exact.items()}
+    lost = {text for text, number in exact.items() if number != typed[text]}
+    return typed | {None: None}, {}, lost
 
 
 # Tables of channels that differ in one column, such as `status`, mostly agree in the others.

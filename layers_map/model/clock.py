@@ -13,7 +13,7 @@ from itertools import islice, repeat
 from math import gcd
 from operator import mul, truediv
 from types import NoneType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -51,7 +51,7 @@ UNEVEN = "uneven timestamps"  # its value, where they stray so far that the rate
 MAX_START_TIME = 86_400 * NANOS  # A larger StartTime is a reading of a device's own clock.
 
 
-class Timestamps(NamedTuple):
+class Timestamps(msgspec.Struct, frozen=True):
     """When each sample was taken, for a recording whose rate does not say so."""
 
     blocks: "Times"  # counted from the clock's zero

@@ -365,7 +365,7 @@ class _Batch(NamedTuple):
     rest: list[Piece]  # all that follows the anchor
 
 
-class _FieldTexts(NamedTuple):
+class _FieldTexts(msgspec.Struct, frozen=True):
     """The JSON text of one field, in every row of a batch."""
 
     ruled: list[Piece]  # where a rule has filled it; for the anchor, the span's members

@@ -61,12 +61,16 @@ def are_verbatim(cells: Column, max_characters: int) -> bool:
 def integer_members(fields: Mapping[str, Sequence[int | None]]) -> list[Piece]:
     """Return each row's known fields as JSON members, each after a comma."""
     pieces: list[Piece] = []
+    earlier: Sequence[int | None] = ()
+    digits: list[str] = []
+    has_gaps = False
     for name, integers in fields.items():
         if is_empty(integers):
             continue
-        listed = to_json(integers)[1:-1]  # This takes a third of the time of `str` for each.
-        digits = listed.split(",")
-        if "n" in listed:
+        if integers != earlier:  # An event without a duration ends where it starts.
+            listed = to_json(integers)[1:-1]  # This takes a third of the time of `str` for each.
+            earlier, digits, has_gaps = integers, listed.split(","), "n" in listed
+        if has_gaps:
             pieces.append(["" if text == "null" else f',"{name}":{text}' for text in digits])
         else:
             pieces += [f',"{name}":', digits]

@@ -1,6 +1,6 @@
 """How an event refers to the stimulus that it presents."""
 
-from typing import NamedTuple
+import msgspec
 
 from layers_map.patterns import lazy_pattern
 from layers_map.structs import Annotation, ArgumentRef, ObjectRef
@@ -17,7 +17,7 @@ FROM_SETTINGS = "source.settings"
 REJECTING_WORD = lazy_pattern(r"(?i)(?:bad|edge)(?!_)")
 
 
-class StimulusFile(NamedTuple):
+class StimulusFile(msgspec.Struct, frozen=True, array_like=True):
     """A file that a source's events name as their stimulus."""
 
     source_path: str  # It differs from the public path if it holds a participant's old label.

@@ -3,7 +3,8 @@
 import re
 from fractions import Fraction
 from functools import lru_cache
-from typing import NamedTuple
+
+import msgspec
 
 from layers_map.mapping.subjects import AGE_CAP_MONTHS, HUMAN, MONTHS_IN, age_unit
 from layers_map.mapping.units import fraction
@@ -27,7 +28,7 @@ A_WORD = lazy_pattern("[A-Za-z]{2}")
 LEAST_HUMAN_MONTHS = 36
 
 
-class StatedAge(NamedTuple):
+class StatedAge(msgspec.Struct, frozen=True):
     """An age as the source states it."""
 
     text: str

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from copy import copy
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -34,7 +34,7 @@ AXES = {
 }
 
 
-class ConsentPolicy(NamedTuple):
+class ConsentPolicy(msgspec.Struct, frozen=True):
     """What the settings declare of one participant, or of the dataset as a whole."""
 
     participant_id: str  # as it is published: the source's, unless the settings rename it

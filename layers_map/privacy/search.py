@@ -139,6 +139,7 @@ AMERICAN_PHONE = r"(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}"
 TRUNK_PHONE = r"\(?0[1-9]\d{0,3}\)?(?:[ -]\d{2,8}){1,4}"
 TRUNK_REGIONS = ("GB", "DE", "FR", "NL", "CH", "SE", "JP", "CN", "AU", "IN")
 
+MONTH_SIGN = r"(?:jan|feb|m[aä][riy]|apr|ju[ln]|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}"
 # Each search is slow to compile and to run, so it is skipped unless the shape of a text, in lower
 # case, holds its sign. A sign must be in the shape of all that its search can find.
 SIGNS = {
@@ -146,7 +147,8 @@ SIGNS = {
     "session's date": lazy_pattern(r"ses-000000(?!0)"),
     "compact date": lazy_pattern(r"0(?<!00)(?<!0\.0)0000000"),
     "worded date": lazy_pattern(
-        r"(?:jan|feb|m[aä][riy]|apr|ju[ln]|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}[-_ /.,]*0"
+        rf"0(?:st|nd|rd|th)?\.?(?: of |[-_ /])?{MONTH_SIGN}[-_ /.,]*0"
+        rf"|{MONTH_SIGN}[-_ .]*00?(?:st|nd|rd|th)?[-_, ]+[0:]{{4}}"
     ),
     reasons.CONTACT: lazy_pattern("@"),
     reasons.LOCAL_PATH: lazy_pattern(r"home/|users|settings|~/"),

@@ -5,7 +5,7 @@ A key reads BACKEND[-sSIZE][-mMTIME][-SCHUNKSIZE-CCHUNK]--NAME
 followed by the file's extension when the backend ends in E.
 """
 
-from typing import NamedTuple
+import msgspec
 
 from layers_map.patterns import lazy_pattern
 from layers_map.records.formats import MAX_INTEGER
@@ -25,7 +25,7 @@ _LFS_POINTER = lazy_pattern(
 )
 
 
-class Key(NamedTuple):
+class Key(msgspec.Struct, frozen=True):
     """A key gives the size in bytes and the digest of a file. What it lacks is None."""
 
     size: int | None

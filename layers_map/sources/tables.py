@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from io import StringIO
 from itertools import chain, islice, zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -136,7 +136,7 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", unquoted).lower()
 
 
-class _HeaderCandidate(NamedTuple):
+class _HeaderCandidate(msgspec.Struct, frozen=True, order=True):
     """A line may be the header when it is split by some delimiter. The best one sorts first."""
 
     names_lacking: int  # how many of the expected columns it does not have

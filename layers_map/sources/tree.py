@@ -13,10 +13,11 @@ from copy import copy
 from hashlib import sha256
 from operator import attrgetter
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Self
+from typing import BinaryIO, Self
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 
 from layers_map.errors import InputError
 from layers_map.sources.annex import MAX_POINTER_BYTES, Key, key_of_link, key_of_pointer
@@ -33,7 +34,7 @@ _NAMES_ARE_UTF8 = sys.getfilesystemencoding() == "utf-8"
 Listing = tuple[list[str], list[str]]  # the names of a folder's folders, and of its files
 
 
-class FileDigest(NamedTuple):
+class FileDigest(msgspec.Struct, frozen=True):
     """A pin identifies a file's content. `present` is false if only its annex key is here."""
 
     size: int | None
@@ -47,9 +48,7 @@ class Listings(msgspec.Struct):
 
     names: dict[str, Listing] = {}
     identities: dict[str, Hashable] = {}
-    dead_links: dict[
-        str, str
-    ] = {}  # with their targets: mostly annexed content that is absent
+    dead_links: dict[str, str] = {}  # with their targets: mostly annexed content that is absent
 
     def update(self, other: "Listings") -> None:
         """Add what another has seen."""
@@ -318,7 +317,7 @@ class LocalTree(Tree):
         large_files.sort(reverse=True)  # largest first, so that the cores finish together
         digests = digest_files([(self.on_disk(path), path) for _, _, path in large_files])
         for (_, index, _), digest in zip(large_files, digests, strict=True):
-            pins[index] = pins[index]._replace(digest=digest)
+            pins[index] = replace(pins[index], digest=digest)
         return pins
 
     def _size_and_key(self, path: str) -> tuple[int | None, Key | None]:

@@ -50,7 +50,7 @@ from layers_map.structs import (
 
 def positive(number: Conversion) -> Conversion:
     """Return the conversion for a quantity of which 0 means "none" or "unknown"."""
-    return replace(number, forward=lambda value: number.forward(value) or None)
+    return replace(number, forward=lambda value: number.forward(value) or None, exponent=None)
 
 
 def pair(item: Conversion) -> Conversion:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -152,7 +152,7 @@ class TopFolder(msgspec.Struct):
         return self.dataset.on_disk(self.name) != self.name
 
 
-class Offset(NamedTuple):
+class Offset(msgspec.Struct, frozen=True):
     """When a recording began, counted from the zero of its session's clock."""
 
     nanos: int

@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from itertools import groupby, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -93,7 +93,7 @@ class _Dictionary(msgspec.Struct, eq=False):
     remarks: list[Remark]
 
 
-class _Survey(NamedTuple):
+class _Survey(msgspec.Struct, frozen=True):
     """What the rows of a table say together."""
 
     event_codes: list[EventCode]  # one more than a record holds, if there are too many

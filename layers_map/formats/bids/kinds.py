@@ -1,7 +1,10 @@
 """What kind of medium a data file is, from its name."""
 
 from collections.abc import Container
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from layers_map.formats.bids import rules
 from layers_map.formats.bids.names import Name
@@ -15,7 +18,7 @@ from layers_map.mapping.vocabularies import (
 from layers_map.structs import Media, ObjectRef, SignalInfo
 
 
-class MediumProfile(NamedTuple):
+class MediumProfile(msgspec.Struct, frozen=True):
     """What follows for a medium from the name of its file."""
 
     carrier: str  # the medium's `kind`
@@ -60,9 +63,9 @@ SIGNALS = {
 }
 EYE = MediumProfile("signal", rules.EYE, "eye-tracking", "eye-tracker", "gaze")
 MRI = MediumProfile("volume", rules.VOLUME, None, "mri-scanner", "neural")
-PET = MRI._replace(device="scanner")
+PET = replace(MRI, device="scanner")
 IMAGE = MediumProfile("image", rules.IMAGE)
-PHOTO = IMAGE._replace(device="camera")
+PHOTO = replace(IMAGE, device="camera")
 # The kind of a collection whose media all have one of these modalities.
 DATASET_KINDS = {"eye-tracking": "eye-tracking-dataset", "motion-capture": "motion-dataset"}
 # The modality of a physio recording whose channels all have one of these types.
@@ -168,7 +171,7 @@ def kind_of_medium(name: Name, medium: Media) -> MediumProfile:
     if kind.has_microelectrodes and medium.kind == "custom":  # as release 0.1.0 imported it
         return MediumProfile("custom", rules.PLAIN)
     if kind.modality and medium.signal is None:
-        return kind._replace(rules=rules.PLAIN)
+        return replace(kind, rules=rules.PLAIN)
     return kind
 
 

@@ -1,16 +1,20 @@
 """Sidecar values that name other recordings, such as IntendedFor."""
 
+from __future__ import annotations
+
 from collections.abc import Container, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from layers_map.bundle.pins import PATH
-from layers_map.bundle.store import Store
 from layers_map.formats.bids import layout
 from layers_map.formats.bids.names import Name, parse_name
 from layers_map.mapping.features import features_of
 from layers_map.model.keys import Keys
 from layers_map.patterns import lazy_pattern
 from layers_map.structs import Media
+
+if TYPE_CHECKING:
+    from layers_map.bundle.store import Store
 
 ROOT_AND_TOP_FOLDER = lazy_pattern(r"(|.*?/)((?:sub|tpl)-[^/]*)/")
 LINKING_KEYS = ("IntendedFor", "AssociatedEmptyRoom", "AnatomicalImage")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -58,7 +58,7 @@ class MappedTable(msgspec.Struct, Generic[Part], eq=False):
     rates: frozenset[str | None] = frozenset()  # the cells of the column sampling_frequency
 
 
-class _MappedFrame(NamedTuple):
+class _MappedFrame(msgspec.Struct, frozen=True):
     """A coordsystem.json, typed. Recordings that have the same file share one."""
 
     system: CoordinateSystem

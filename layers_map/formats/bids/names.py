@@ -5,7 +5,8 @@ which a record only pins.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+
+import msgspec
 
 from layers_map.patterns import lazy_pattern
 from layers_map.sources.tree import Tree
@@ -28,7 +29,7 @@ ENTITY = lazy_pattern(
 LABEL = lazy_pattern(r"[A-Za-z0-9+]+")
 
 
-class Name(NamedTuple):
+class Name(msgspec.Struct, frozen=True, array_like=True):
     """A path such as sub-01/eeg/sub-01_task-rest_eeg.edf, taken apart."""
 
     path: str

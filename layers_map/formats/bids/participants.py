@@ -6,9 +6,10 @@ participant from its own rows, with a `ParticipantReader`.
 
 import re
 from copy import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from layers_map.bundle.pins import PATH
 from layers_map.bundle.remarks import remarks
@@ -91,7 +92,7 @@ def stated_animals(tree: Tree, root: str) -> dict[str, bool]:
     return are_animals
 
 
-class _SharedRows(NamedTuple):
+class _SharedRows(msgspec.Struct, frozen=True):
     """One participant's rows of a top-level table of samples, sessions or scans."""
 
     name: Name
@@ -246,7 +247,7 @@ class _TableReader:
         for file_name in file_names:
             if not file_name.endswith(".tsv"):
                 continue
-            name = parse_name(f"{folder}/{file_name}")._replace(suffix="phenotype")
+            name = replace(parse_name(f"{folder}/{file_name}"), suffix="phenotype")
             table = self._root.files.get(name).table
             if table is None:
                 continue

@@ -5,8 +5,7 @@ The root folder gives the collection (`description`) and the tables of participa
 process. Last, the collection keeps what no unit used of the root's files.
 """
 
-from typing import NamedTuple
-
+import msgspec
 from msgspec.structs import replace
 
 from layers_map.bundle import codes as common
@@ -84,7 +83,7 @@ def read(
     return result
 
 
-class _Surveyed(NamedTuple):
+class _Surveyed(msgspec.Struct, frozen=True):
     """What is known of a subject's folders before they are read."""
 
     stamps: dict[str, str | None]  # by folder

@@ -76,7 +76,7 @@ class RecordingReader:
             rate = _valid_rate((stated | implied).get("SamplingFrequency"))
         if kind.modality and not rate:
             folder.findings.add(codes.NO_RATE, name.path)
-            kind = kind._replace(rules=rules.PLAIN)
+            kind = replace(kind, rules=rules.PLAIN)
         if rate and header and header.rate and "SamplingFrequency" in implied:
             rate = header.rate  # The implied key is a float, and the header's rate is exact.
 

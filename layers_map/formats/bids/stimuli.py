@@ -155,7 +155,8 @@ class StimulusFolder:
         if subject and self._screening.screen_of(subject).is_withdrawn:
             return None, {}
         if subject and self._tree.exists(self._screening.on_disk(subject)):
-            file = file._replace(
+            file = replace(
+                file,
                 source_id=self._screening.consent_name(subject),
                 participant_uri=self._keys.uri(Participant.NSID, subject),
             )

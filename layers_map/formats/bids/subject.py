@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+import msgspec
+
 from layers_map.bundle import codes as common
 from layers_map.bundle.source_files import NOT_READ
 from layers_map.errors import InputError
@@ -50,7 +52,7 @@ class FolderOutcome(NamedTuple):
     withheld_pins: dict[str, str]
 
 
-class _DataFile(NamedTuple):
+class _DataFile(msgspec.Struct, frozen=True):
     path: str
     name: Name  # its own, or that of the folder around it if the whole folder is a recording
 

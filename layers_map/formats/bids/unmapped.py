@@ -6,7 +6,9 @@ The feature `source.files` lists the files under short names. A JSON key or a co
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from layers_map.errors import InputError
 from layers_map.formats.bids import layout, standard
@@ -157,7 +159,7 @@ class Unmapped:
         self._owner.withhold(path, whole)
 
 
-class UnmappedFile(NamedTuple):
+class UnmappedFile(msgspec.Struct, frozen=True):
     """What one record keeps of one file, as an export finds it."""
 
     name: Name

@@ -44,9 +44,11 @@ def medium_of(path: str) -> Media:
 
 @cache
 def _mime_type(ending: str) -> str:
+    if ending in MIME_TYPES:
+        return MIME_TYPES[ending]
     # A new MimeTypes has only the built-in table, and so is the same on every machine.
     built_in, _ = mimetypes.MimeTypes().guess_type(f"file{ending}")
-    return MIME_TYPES.get(ending) or built_in or UNKNOWN_TYPE
+    return built_in or UNKNOWN_TYPE
 
 
 def measure(medium: Media, tree: Tree, path: str) -> None:

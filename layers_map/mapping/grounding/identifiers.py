@@ -2,12 +2,13 @@
 
 import re
 from functools import cache
-from typing import NamedTuple
+
+import msgspec
 
 from layers_map.structs import KnowledgeRef
 
 
-class KnowledgeBase(NamedTuple):
+class KnowledgeBase(msgspec.Struct, frozen=True):
     """A knowledge base, with the forms in which its identifiers are read and written.
 
     The body is the part of an identifier that differs between terms: 9606 in NCBITaxon:9606.

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+import msgspec
 
 from layers_map.mapping.conversions import given
 from layers_map.mapping.features import HasFeatures, features_of, from_text
@@ -50,7 +52,7 @@ MAX_SOFTWARE_REFS = 32
 TAG_LENGTH = 8  # the end of a sensor's uuid that tells it from the others of its record
 
 
-class Site(NamedTuple):
+class Site(msgspec.Struct, frozen=True):
     """A field that holds references, with the words of the record that they stand for."""
 
     kind: str  # the words' table in the settings, such as "species"

@@ -8,7 +8,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+
+import msgspec
 
 from layers_map.patterns import lazy_pattern
 
@@ -28,7 +29,7 @@ ABBREVIATION = lazy_pattern(r"(?![A-Z]{2}\d)\S{1,5}")
 MAX_DOUBTFUL_LETTERS = 2  # Labs use acronyms this short, such as LH or V4, for other places too.
 
 
-class Term(NamedTuple):
+class Term(msgspec.Struct, frozen=True):
     """A species, a part of the body or an organisation. Its identifier has no prefix."""
 
     identifier: str
