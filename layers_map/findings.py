@@ -80,7 +80,8 @@ class Findings:
             self._places[kind] = set()
         known.count += new.count
         self._add_places(known, new.places)
-        self._add_places(known, new.further_places)
+        if new.further_places:
+            self._add_places(known, new.further_places)
 
     def _add_places(self, finding: Finding, places: Iterable[str]) -> None:
         """Give a finding each place that it does not have, for as long as it has room."""

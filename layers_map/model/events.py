@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cache, cached_property
-from itertools import product
+from itertools import product, repeat
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -373,6 +373,26 @@ class _FieldTexts(msgspec.Struct, frozen=True):
     residue: dict[str, list[Piece]]  # the feature entries, by column
 
 
+class _KnownCases(msgspec.Struct):
+    """The cases that were converted, and each of their texts that is not empty, by its position."""
+
+    cases: set[Any] = set()
+    texts: dict[int, dict[Any, str]] = {}
+
+    def add(self, case: Any, texts: Iterable[str]) -> None:
+        self.cases.add(case)
+        for position, text in enumerate(texts):
+            if text:
+                self.texts.setdefault(position, {})[case] = text
+
+    def pieces(self, position: int, cases: Sequence[Any]) -> list[Piece]:
+        """Return one of the texts for each of these cases, or nothing if none of them has it."""
+        if position not in self.texts:
+            return []
+        column = list(map(self.texts[position].get, cases, repeat("")))
+        return [column] if any(column) else []
+
+
 class _FieldEncoder:
     """Fills one field of the annotations, and converts each distinct case only once."""
 
@@ -382,7 +402,7 @@ class _FieldEncoder:
         self._label_steps = [step for step in all_steps if step.rule.key == form.label]
         self._groundings = form.groundings if name == "knowledgeRefs" else {}
         self._arguments = form.arguments if name == "arguments" else {}
-        self._known: dict[tuple[str, ...], dict[Any, tuple[str, ...]]] = {}
+        self._known: dict[tuple[str, ...], _KnownCases] = {}  # by the columns that decide
 
     def texts(self, columns: Columns, source: Columns, starts: Integers) -> _FieldTexts:
         """Convert a batch. `columns` have spare labels in place, and `source` has not."""
@@ -406,16 +426,16 @@ class _FieldEncoder:
         # Most fields depend on one column, whose cells serve as they are.
         is_single = len(deciding) == 1
         cases = deciding[0] if is_single else list(zip(*deciding, strict=True))
-        known = self._known.setdefault((*keys, "", *others), {})
-        if len(known) > MAX_REMEMBERED_CASES:
-            known.clear()
-        for case in set(cases).difference(known):
+        names = (*keys, "", *others)
+        if names not in self._known or len(self._known[names].cases) > MAX_REMEMBERED_CASES:
+            self._known[names] = _KnownCases()
+        known = self._known[names]
+        for case in set(cases) - known.cases:
             values = (case,) if is_single else case
             row = dict(zip(keys, values, strict=False))
-            known[case] = self._convert(row, dict(zip(others, values[len(keys) :], strict=True)))
-        texts = zip(*map(known.__getitem__, cases), strict=True)
-        pieces: list[list[Piece]] = [[column] if any(column) else [] for column in texts]
-        ruled, added, *residue = pieces
+            other_cells = dict(zip(others, values[len(keys) :], strict=True))
+            known.add(case, self._convert(row, other_cells))
+        ruled, added, *residue = (known.pieces(at, cases) for at in range(2 + len(keys)))
         return _FieldTexts(ruled, added, dict(zip(keys, residue, strict=True)))
 
     def _convert(self, row: dict[str, str | None], others: dict[str, Any]) -> tuple[str, ...]:

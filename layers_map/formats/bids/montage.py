@@ -59,10 +59,11 @@ class MappedTable(msgspec.Struct, Generic[Part], eq=False):
 
 
 class _MappedFrame(msgspec.Struct, frozen=True):
-    """A coordsystem.json, typed. Recordings that have the same file share one."""
+    """A coordsystem.json, typed. Recordings with equal files share one."""
 
     system: CoordinateSystem
-    features: dict[str, str]
+    layout: FileLayout  # without the file's path
+    residue: dict[str, str]  # as features
 
 
 NO_CHANNELS: MappedTable[SignalChannel] = MappedTable()
@@ -134,7 +135,8 @@ class MontageReader:
         if self._frame_file:
             frame = self._use_frame(self._frame_file)
             signal.coordinate_system = frame.system
-            recording.features |= frame.features
+            frame_layout = {"path": self._frame_file.path, **frame.layout}
+            recording.features |= {layout.FRAME: to_text(frame_layout), **frame.residue}
         elif self._kind.has_microelectrodes and any(map(_has_position, signal.sensors)):
             signal.coordinate_system = NO_SPACE
 
@@ -360,14 +362,15 @@ class MontageReader:
 
     def _frame_document(self, file: Name | None) -> dict[str, Any]:
         """Return the keys of a coordsystem.json, with those of its space in the folders above."""
-        if file is None:
-            return {}
+        return self._folder.files.merged(self._frame_chain(file)) if file else {}
+
+    def _frame_chain(self, file: Name) -> list[Name]:
         space = file.entities.get("space")
         above = []
         for other in self._folder.inheritance.of(file, file.suffix, file.extension):
             if other.folder != file.folder and other.entities.get("space") == space:
                 above.append(other)
-        return self._folder.files.merged([*above, file])
+        return [*above, file]
 
     def _length_unit(self, frame: Mapping[str, Any]) -> str | None:
         """Return the unit of the sensors' positions. Those beside an MEG are EEG electrodes."""
@@ -376,11 +379,12 @@ class MontageReader:
 
     def _use_frame(self, file: Name) -> _MappedFrame:
         folder = self._folder
-        document = self._frame_document(file)
+        chain = self._frame_chain(file)
+        document = folder.files.merged(chain)
         self.working_links = folder.dataset.working_links(document, folder.name)
         images = folder.dataset.linked_media(document.get("IntendedFor"), folder.name)
         folder.files.use(file.path, folder.files.document(file))
-        key = (folder.files.get(file), file.path, self._prefix, *images.values())
+        key = (*map(folder.files.get, chain), folder.name, self._prefix, *images.items())
         return folder.dataset.once(key, lambda: self._map_frame(file, document, images))
 
     def _map_frame(
@@ -395,19 +399,14 @@ class MontageReader:
         system, residue = frame_rules.read(CoordinateSystem, document, context)
         system.spatial_axes = AXES.get(system.system)
 
-        frame_layout: FileLayout = {
-            "path": file.path,
-            "points": points,
-            "fingerprint": layout.fingerprint(document),
-        }
+        frame_layout: FileLayout = {"points": points, "fingerprint": layout.fingerprint(document)}
         if unit not in (None, [], {}):
             frame_layout["unit"] = unit
         stated = self._folder.files.document(file)
         inherited = [key for key in document if key not in stated]
         if inherited:
             frame_layout["inherited"] = {k: layout.fingerprint(document[k]) for k in inherited}
-        features = {layout.FRAME: to_text(frame_layout)} | prefixed(layout.FRAME_RESIDUE, residue)
-        return _MappedFrame(system, features)
+        return _MappedFrame(system, frame_layout, prefixed(layout.FRAME_RESIDUE, residue))
 
 
 def _has_position(sensor: SensorSpec) -> bool:

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 from itertools import count, product
 from string import ascii_lowercase
 
@@ -23,6 +24,7 @@ from layers_map.formats.bids.screening import BidsScreening
 from layers_map.patterns import lazy_pattern
 from layers_map.privacy.pseudonyms import label_of
 from layers_map.privacy.screen import Screen
+from layers_map.privacy.search import ZEROS, has_a_hint
 from layers_map.sources.tree import Tree
 
 NEUTRAL_WORD = "unnamed"
@@ -82,11 +84,26 @@ class NameChooser:
         old_label = label_of(old_subject) if old_subject != subject else ""
         names = set(_names_in(below))
         namer = _Namer(self._screening.screen_of(subject), names, self.for_everybody, old_label)
+        if not old_label and not _may_tell(names):
+            namer.rename_unusual(below)
+            return namer.names
         if any(name.startswith("ses-") and namer.is_telling(name) for name in names):
             names.update(_listed_sessions(self._tree, session_tables))
         namer.relabel(names)
-        namer.rename_strays(below)
+        namer.rename_unusual(below)
+        namer.rename_telling(_names_in(below))
         return namer.names
+
+
+def _may_tell(names: Iterable[str]) -> bool:
+    """Say quickly whether any of these names, or an entity in one, needs a search."""
+    shapes = set(SUBJECT_LABEL.sub("", "/".join(names)).translate(ZEROS).split("/"))
+    return any(map(_shape_may_tell, shapes))
+
+
+@lru_cache(maxsize=4096)  # The names of all subjects have the same few shapes.
+def _shape_may_tell(shape: str) -> bool:
+    return any(map(has_a_hint, [shape, *shape.partition(".")[0].split("_")]))
 
 
 def _listed_sessions(tree: Tree, tables: list[str]) -> Iterator[str]:
@@ -169,13 +186,12 @@ class _Namer:
             if self.is_telling(name) and self.is_telling(self._relabelled(name)):
                 self._rename(name)
 
-    def rename_strays(self, paths: list[str]) -> None:
-        """Choose a neutral name for each file and folder that is telling, or has no BIDS name."""
+    def rename_unusual(self, paths: list[str]) -> None:
+        """Choose a neutral name for each file and folder that has no BIDS name."""
         # Inside a recording that is a folder, the names are those of its own format.
         for name in _names_in(map(recording_of, paths)):
             if not _is_usual(name):
                 self._rename(name)
-        self.rename_telling(_names_in(paths))
 
     def _rename(self, name: str) -> None:
         """Keep only a name's entities, suffix and extension, by which files belong together."""

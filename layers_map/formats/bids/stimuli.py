@@ -106,6 +106,9 @@ class StimulusFolder:
         self._renaming, self._screening = renaming, screening
         self._uris: dict[str, str | None] = {}  # by cell
         self._files: dict[str, dict[str, StimulusFile | None]] = {}  # the same
+        # The runs of a unit mostly show the same stimuli, so these cells are not noted again.
+        self._unit_name = ""
+        self._named_in_unit: set[str] = set()
 
     @cached_property
     def source_paths(self) -> dict[str, str]:
@@ -137,9 +140,13 @@ class StimulusFolder:
     def note(self, cells: Column, layer: LayerData, unit: Unit) -> None:
         """Tell a table's layer and its unit which stimuli its column `stim_file` names."""
         named = set(filter(None, cells))
-        layer.stimuli.update(filter(None, map(self.uri_of, named)))
-        for cell in named:
+        if unit.name != self._unit_name:
+            self._unit_name, self._named_in_unit = unit.name, set()
+        for cell in named - self._named_in_unit:
+            self.uri_of(cell)
             unit.stimuli.update(self._files[cell])
+        self._named_in_unit |= named
+        layer.stimuli.update(filter(None, map(self._uris.get, named)))
 
     def _look_up(self, cell: str) -> tuple[str | None, dict[str, StimulusFile | None]]:
         name = self._names.find(cell, self._root)

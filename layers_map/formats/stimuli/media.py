@@ -2,7 +2,7 @@
 
 import mimetypes
 from functools import cache
-from pathlib import PurePosixPath
+from posixpath import splitext
 from typing import Any
 
 from layers_map.errors import InputError
@@ -33,7 +33,7 @@ CODECS = {"avc": "h264", "hevc": "h265"}
 
 def medium_of(path: str) -> Media:
     """Return the medium of a file, with the kind and the type that its name gives."""
-    mime_type = _mime_type(PurePosixPath(path).suffix.lower())
+    mime_type = _mime_type(splitext(path)[1].lower())
     kind = mime_type.partition("/")[0]
     if kind == "text" or mime_type == "application/pdf":
         kind = "document"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from pathlib import PurePosixPath
+from posixpath import basename, splitext
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -151,7 +151,7 @@ def _medium(
     if not source_path:
         medium.mime_type = None
         return medium
-    medium.title = PurePosixPath(path).stem
+    medium.title = splitext(basename(path))[0]
     try:
         pin = tree.pin(source_path)
     except InputError as error:
