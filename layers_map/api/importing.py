@@ -149,7 +149,7 @@ def write_bundle(
             result = draft.rewrite(store, job)
         result = draft.apply_withdrawals(job) or result
         job.units.keep_creation_times(job.folder)
-        write_base(job.folder, job.units, job.workers)
+        write_base(job.folder, job.units)
     return name, result
 
 

@@ -18,9 +18,9 @@ import msgspec
 from xxhash import xxh3_128_digest as checksum_of
 
 from layers_map.bundle import folder
-from layers_map.bundle.job import Workers
 from layers_map.bundle.snapshot import BLOCK_BYTES, blocks_on_disk
 from layers_map.bundle.unit_memory import RECORD_FOLDERS, UnitMemory, line_files
+from layers_map.cores import core_count
 from layers_map.errors import InputError
 
 if sys.version_info >= (3, 14):
@@ -30,7 +30,8 @@ else:
 
 FASTEST = -3  # The level of compression. Lower ones gain little time, and double the size.
 CHECKSUM_BYTES = 16
-SHARE_BYTES = 2 * 2**20
+BYTES_WORTH_THREADS = 8 * 2**20
+MAX_THREADS = 4  # More would wait for the files.
 
 Place = tuple[str, int]  # of a block: its file's path in the bundle, and its offset in that
 
@@ -89,9 +90,7 @@ class BaseFiles(Mapping[str, bytes]):
         return [block.checksum for block in self.blocks[name]] == list(map(checksum_of, contents))
 
 
-def write_base(
-    bundle: Path, units: UnitMemory | None = None, workers: Workers | None = None
-) -> None:
+def write_base(bundle: Path, units: UnitMemory | None = None) -> None:
     """Take a new bundle, as it now lies in its folder, as one that no user has worked on.
 
     `units` has the notes for the next update, and the files taken over from an earlier base.
@@ -107,18 +106,13 @@ def write_base(
         size = os.path.getsize(f"{bundle}/{name}")
         places += [(name, offset) for offset in range(0, size, BLOCK_BYTES)]
         total += size
-    count = total // SHARE_BYTES + 1
-    each = len(places) // count + 1
-    shares = [places[first : first + each] for first in range(0, len(places), each)]
-    read = chain.from_iterable((workers or Workers()).share(partial(_read_blocks, bundle), shares))
-    for (name, _), block in zip(places, read, strict=True):
+    read = _read_blocks if total < BYTES_WORTH_THREADS else _read_blocks_in_threads
+    for (name, _), block in zip(places, read(bundle, places), strict=True):
         blocks[name].append(block)
     for name, content in (units.for_the_base() if units else {}).items():
         blocks[name] = [Block.of(content, zstd.ZstdCompressor(FASTEST))]
     packed = msgspec.msgpack.encode(blocks)
-    folder.write_private(bundle, folder.BASE, checksum_of(packed))
-    with open(bundle / folder.BASE, "ab") as file:
-        file.write(packed)
+    folder.write_private(bundle, folder.BASE, checksum_of(packed), packed)
 
 
 def _read_blocks(bundle: Path, places: list[Place]) -> list[Block]:
@@ -129,6 +123,16 @@ def _read_blocks(bundle: Path, places: list[Place]) -> list[Block]:
             file.seek(offset)
             blocks.append(Block.of(file.read(BLOCK_BYTES), compressor))
     return blocks
+
+
+def _read_blocks_in_threads(bundle: Path, places: list[Place]) -> list[Block]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    count = min(core_count(), MAX_THREADS)
+    each = len(places) // (4 * count) + 1
+    shares = [places[first : first + each] for first in range(0, len(places), each)]
+    with ThreadPoolExecutor(count) as pool:
+        return list(chain.from_iterable(pool.map(partial(_read_blocks, bundle), shares)))
 
 
 def is_as_imported(bundle: Path) -> bool:

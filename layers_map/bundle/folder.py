@@ -3,6 +3,7 @@
 import os
 from collections.abc import Container, Iterator, Mapping
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,10 +92,10 @@ def own_files(folder: Path, but: Container[str] = ()) -> list[Path]:
     return [folder / name for name in own_names(folder) if name not in but]
 
 
-def write_private(folder: Path, name: str, content: bytes) -> None:
+def write_private(folder: Path, name: str, *pieces: bytes) -> None:
     """Write a file that only its owner can read."""
-    (folder / name).touch(mode=0o600)
-    (folder / name).write_bytes(content)
+    with open(folder / name, "wb", opener=partial(os.open, mode=0o600)) as file:
+        file.writelines(pieces)
 
 
 def json_bytes(value: Any) -> bytes:

@@ -54,17 +54,22 @@ TOP_FOLDERS = (
     "home|Users|mnt|media|Volumes|scratch|root|data|gpfs|lustre|projects?|work|nfs|srv|tmp"
 )
 # A text is telling if it starts with a date, or holds an e-mail address or a local path.
-TELLING = (
-    rf"(?P<date>\A\s*(?:{'|'.join(DATES)}))"
-    r"|(?P<contact>[\w.+-]@[\w-]{1,63}(?:\.[\w-]{1,63}){0,4}\.[A-Za-z]{2,})"
+STARTS_WITH_A_DATE = lazy_pattern(rf"\s*(?:{'|'.join(DATES)})")
+ADDRESS_OR_PATH = lazy_pattern(
+    r"(?P<contact>[\w.+-]@[\w-]{1,63}(?:\.[\w-]{1,63}){0,4}\.[A-Za-z]{2,})"
     r"|(?P<path>^(?:/(?!sub-|derivatives/|stimuli/|sourcedata/|code/)[^/\s]+/[^/\s]|~/)"
-    rf"|(?<![\w/.:-])(?:/(?:{TOP_FOLDERS})/\w|[A-Za-z]:[\\/][\w.]|\\\\[\w.-]+\\|file://))"
+    rf"|(?<![\w/.:-])(?:/(?:{TOP_FOLDERS})/\w|[A-Za-z]:[\\/][\w.]|\\\\[\w.-]+\\|file://))",
+    re.MULTILINE,
 )
-# The shape of everything that TELLING finds holds one of these.
-TELLING_MARK = r"[@/\\]|T00|_\w{1,9}_0|_00|-\w{1,9}[- ]0|\.00?\.0| 0|0{14}"
+# Those two are slow to compile and to run, and can match only a text that has these.
+DATE_START = lazy_pattern(
+    r"\s*(?:\d{1,4}[-/._ ]{1,2}\w+\.?[-/._ ]\d|\d{8}|(?:\w+,? )?\w+\.? +\d\d?,? \S{4})"
+)
+ADDRESS_MARK = lazy_pattern(r"@|/|\\")
+# The shape of everything that they find holds one of these.
+TELLING_MARK = lazy_pattern(r"@|/|\\|T00|_\w{1,9}_0|_00|-\w{1,9}[- ]0|\.00?\.0| 0|0{14}")
 SEVERAL_DIGITS = lazy_pattern(r"\d[\W_]*\d")
 LONG_NUMBER = "0" * 8  # A number that starts so may be a date or a Unix time.
-VALUE_REASONS = {"date": DATE, "contact": CONTACT, "path": LOCAL_PATH}
 
 
 def words_of(name: str) -> list[str]:
@@ -128,15 +133,17 @@ def those_that_may_tell(texts: Iterable[str]) -> list[str]:
 def _shape_may_tell(shape: str) -> bool:
     if NUMBER.fullmatch(shape):
         return shape.startswith(LONG_NUMBER)
-    return has_a_hint(shape) or re.search(TELLING_MARK, shape) is not None
+    return has_a_hint(shape) or TELLING_MARK.search(shape) is not None
 
 
 @lru_cache(maxsize=4096)
 def value_reason(text: str) -> str | None:
     """Return why this text is withheld under any name, or None."""
-    if not re.search(TELLING_MARK, text.translate(ZEROS)):
+    if not TELLING_MARK.search(text.translate(ZEROS)):
         return None
-    match = re.search(TELLING, text, re.MULTILINE)
-    if match is None or match.lastgroup is None:
+    if DATE_START.match(text) and STARTS_WITH_A_DATE.match(text):
+        return DATE
+    match = ADDRESS_MARK.search(text) and ADDRESS_OR_PATH.search(text)
+    if not match:
         return None
-    return VALUE_REASONS[match.lastgroup]
+    return CONTACT if match["contact"] else LOCAL_PATH

@@ -70,6 +70,7 @@ TIME_FIELD = lazy_pattern(rb'At":\s*"[^"]*"')
 NO_TEXT = lazy_pattern(
     rb"at://\S*|[0-9a-f-]{32,}|(?:sha\d+|md\d):[0-9a-f]+:\d*|:(?:[-+\d.e\s,\[\]{}\\]|true|false)*"
 )
+UUID_VALUE = lazy_pattern(rb'":{"value":"[0a-f-]{36}"')  # in a shape
 FEATURE_KEY = lazy_pattern(rb'"key":\s*"([^"]*)"')
 MAX_REMEMBERED_TEXTS = 50_000
 FEW_WORDS = 24  # Up to so many in all names, one pass over a line for each is the quickest way.
@@ -88,15 +89,17 @@ class _ShapeFilter:
 
     def texts_in(self, line: bytes) -> set[bytes]:
         """Return those texts of a line whose shapes pass the test."""
-        shapes = line.translate(ZERO_BYTES).split(b'"')
-        new = set(shapes) - self._failed
+        shape = line.translate(ZERO_BYTES)
+        # Between their uuids, most channels or events of a record have one and the same shape.
+        distinct_parts = b'"'.join(set(UUID_VALUE.split(shape)))
+        new = set(filterfalse(self._failed.__contains__, distinct_parts.split(b'"')))
         passed = {one for one in filterfalse(NO_TEXT.fullmatch, new) if self._test(_text_of(one))}
         if len(self._failed) > MAX_REMEMBERED_TEXTS:
             self._failed.clear()
         self._failed |= new - passed
         if not passed:
             return set()
-        return set(compress(line.split(b'"'), map(passed.__contains__, shapes)))
+        return set(compress(line.split(b'"'), map(passed.__contains__, shape.split(b'"'))))
 
 
 _hinting = _ShapeFilter(has_a_hint)  # A hint holds under any settings, so all screens share this.

@@ -44,15 +44,26 @@ MARKS = {
 # A text's shape has a zero for each digit. The paths and cells of a dataset have few shapes, so
 # most texts are passed at the cost of one lookup.
 ZEROS = str.maketrans("123456789", "000000000")
-# The shape of whatever is searched for holds one of these.
-HINT = lazy_pattern(
-    r"0(?:[ ./_()-]{0,2}0){6}|0/00?/00|00\.00?0?\.00?0?\.0|00\.00\.00"  # numbers, dates, addresses
-    r"|0000[-/._]00?[-/._]0|0[-/._]00?[-/._]0000|ses-000000"
-    r"|(?i:jan|feb|m[aä][riy]|apr|ju[ln]|aug|sep|o[ck]t|nov|de[cz])[a-zA-Z]{0,6}[-_ /.,]{0,4}0"
-    r"|(?i:mrn|ssn|nhs|bsn|medic|insur|passp|secur|record|patient|hospi|case)\D{0,30}0[0 -]{4}"
-    r"|@|::|:[0a-f]{1,4}:\w+:|~/|(?i:home|users|settings)[/\\]|00[- ]?(?i:y)|(?i:aged?)\W+00"
-    r"|Mr?s?\.? [A-Z]|[Pp]atient(?: [Nn]ame)? ?[:=]"
+MONTH_SIGN = r"(?:jan|feb|m[aä][riy]|apr|ju[ln]|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}"
+# The shape of whatever is searched for, in lower case, holds one of these. They are apart because
+# a search is five times as fast if each of its alternatives starts with a plain character.
+HINTS = (
+    lazy_pattern(  # numbers, dates and addresses
+        r"0(?:[ ./_()-]{0,2}0){6}|0/00?/00|00\.00?0?\.00?0?\.0|00\.00\.00"
+        r"|0000[-/._]00?[-/._]0|0[-/._]00?[-/._]0000|00[- ]?y"
+    ),
+    lazy_pattern(rf"{MONTH_SIGN}[-_ /.,]{{0,4}}0"),
+    lazy_pattern(
+        r"(?:mrn|ssn|nhs|bsn|medic|insur|passp|secur|record|patient|hospi|case)\D{0,30}0[0 -]{4}"
+    ),
+    lazy_pattern(
+        r"@|::|:[0a-f]{1,4}:\w+:|~/|home[/\\]|users[/\\]|settings[/\\]|aged?\W+00"
+        r"|ses-000000|patient(?: name)? ?[:=]"
+    ),
 )
+TITLE_HINT = lazy_pattern(r"Mr?s?\.? [A-Z]")  # Only this one is looked for in its own case.
+# A search that ignores case takes these four letters for Latin ones.
+LIKE_LATIN = str.maketrans("İıſ\u212a", "iisk")
 
 YEAR = r"(?P<year>(?:19|20)\d\d)"
 MONTH = r"(?:0?[1-9]|1[0-2])"
@@ -139,7 +150,6 @@ AMERICAN_PHONE = r"(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}"
 TRUNK_PHONE = r"\(?0[1-9]\d{0,3}\)?(?:[ -]\d{2,8}){1,4}"
 TRUNK_REGIONS = ("GB", "DE", "FR", "NL", "CH", "SE", "JP", "CN", "AU", "IN")
 
-MONTH_SIGN = r"(?:jan|feb|m[aä][riy]|apr|ju[ln]|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}"
 # Each search is slow to compile and to run, so it is skipped unless the shape of a text, in lower
 # case, holds its sign. A sign must be in the shape of all that its search can find.
 SIGNS = {
@@ -159,7 +169,8 @@ SIGNS = {
     reasons.OLD_AGE: lazy_pattern(r"00[- ]?y|aged?\W+00"),
     reasons.IP_ADDRESS: lazy_pattern(r"00\.00?0?\.00?0?\.0|:[0a-f]{1,4}:"),
     reasons.TELEPHONE: lazy_pattern(
-        r"\b(?:tel|phone|mobile|cell|fax)|\+0|\b0{2,5}\)?[ -]00|000[.-]000[.-]0000|\(000\)"
+        r"tel(?<!\wtel)|phone|mobile|cell(?<!\wcell)|fax|\+0|\(000\)|000[.-]000[.-]0000"
+        r"|0(?<!\w0)0{1,4}\)?[ -]00"
     ),
 }
 # No sign holds for a text with a digit of another script, or with one of the four letters that
@@ -170,11 +181,11 @@ BEYOND_SIGNS = lazy_pattern(r"[^\D0-9]|[İıſ\u212a]")
 @lru_cache(maxsize=16_384)
 def searches_for(shape: str) -> tuple[str, ...]:
     """Return the searches that may find something in a text of this shape. Most have none."""
-    if not HINT.search(shape):
+    lower = (shape if shape.isascii() else shape.translate(LIKE_LATIN)).lower()
+    if not any(hint.search(lower) for hint in HINTS) and not TITLE_HINT.search(shape):
         return ()
     if not shape.isascii() and BEYOND_SIGNS.search(shape):
         return tuple(SIGNS)
-    lower = shape.lower()
     return tuple([search for search, sign in SIGNS.items() if sign.search(lower)])
 
 

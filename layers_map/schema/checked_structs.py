@@ -79,18 +79,18 @@ def _checking_type(schema: Schema, annotation: Any) -> Any:
         case "object":
             return _checking_struct(_struct_in(annotation), schema)
         case "array":
-            items = _checking_type(schema["items"], annotation)
-            return Annotated[GenericAlias(list, items), _length_limits(schema)]
+            items = GenericAlias(list, _checking_type(schema["items"], annotation))
+            return _of_length(items, schema)
         case "boolean":
             return bool
         case "integer":
             low = schema.get("minimum", -MAX_INTEGER)
             high = schema.get("maximum", MAX_INTEGER)
-            return Annotated[int, Meta(ge=low, le=high)]
+            return _limited(int, ge=low, le=high)
         case "string" if "format" in schema:
             return _formatted(schema["format"], schema.get("maxLength"))
         case "string":
-            return Annotated[str, _length_limits(schema)]
+            return _of_length(str, schema)
     return _formatted(None, None)
 
 
@@ -100,10 +100,15 @@ def _struct_in(annotation: Any) -> Any:
     return arguments[0] if arguments else annotation
 
 
-def _length_limits(schema: Schema) -> Meta:
+def _of_length(kind: Any, schema: Schema) -> Any:
     # No text has more graphemes than bytes, so the lower of the two limits is safe.
     limits = [schema[name] for name in ("maxLength", "maxGraphemes") if name in schema]
-    return Meta(min_length=schema.get("minLength"), max_length=min(limits, default=None))
+    return _limited(kind, min_length=schema.get("minLength"), max_length=min(limits, default=None))
+
+
+@cache  # Hundreds of fields have a few dozen limits.
+def _limited(kind: Any, **limits: Any) -> Any:
+    return Annotated[kind, Meta(**limits)]
 
 
 class _Formatted(type):

@@ -10,6 +10,7 @@ from layers_map.errors import NotFoundError
 Schema = dict[str, Any]
 
 
+@cache
 def shipped(folder: str) -> Path:
     """Return the folder "lexicons" or "schemas": in an installed package, or in a checkout."""
     package = Path(__file__).resolve().parent.parent
@@ -53,4 +54,4 @@ def absolute(ref: str, nsid: str) -> str:
 @cache
 def _definitions(nsid: str) -> dict[str, Schema]:
     path = shipped("lexicons") / relative_path(nsid)
-    return jsontext.parse_loosely(path.read_bytes())["defs"] if path.is_file() else {}
+    return jsontext.parse(path.read_bytes())["defs"] if path.is_file() else {}

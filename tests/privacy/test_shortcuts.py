@@ -3,15 +3,31 @@
 import json
 import os
 import random
+import re
 from datetime import date
+from uuid import UUID
 
 import pytest
 
 from layers_map import Settings
+from layers_map.privacy.identifiers import (
+    ADDRESS_MARK,
+    ADDRESS_OR_PATH,
+    DATE_START,
+    STARTS_WITH_A_DATE,
+)
 from layers_map.privacy.known import KnownNames
 from layers_map.privacy.masking import NO_TEXT, NameSearch, RecordScreen
 from layers_map.privacy.screen import Screen
-from layers_map.privacy.search import HINT, NUMBER, SIGNS, ZEROS, matches_in, run_searches
+from layers_map.privacy.search import (
+    HINTS,
+    NUMBER,
+    SIGNS,
+    TITLE_HINT,
+    ZEROS,
+    matches_in,
+    run_searches,
+)
 from tests.privacy.test_texts import TELLING
 
 EXAMPLES = int(os.environ.get("LAYERS_MAP_EXAMPLES", 4000))
@@ -23,6 +39,8 @@ FURTHER = [
     *("case no 12345", "social security 123456789", "NHS 12345", "SSN 12345", "bsn 12345"),
     *("(020) 7946 0958", "617.555.0103", "(617)555.0103", "mobile 5550103", "fax 5550103"),
     *("passport 123456", "hospital id 12345", "insurance 12345", "ses-240326"),
+    *("26.-Mar-24", "2024_Mar._26", "Tue, Mar 26 10:00:00 CET 2024", "Sept. 3rd, 2024", "6.3.2024"),
+    *("3rd of May 2024", "2024may3", "may 3 9:30:00 2024", "20240326T10", "/mnt/zq", "C:/zq"),
 ]
 PIECES = [*TELLING, *FURTHER]
 MARKS = [*"0123456789 -/._:,()+#aMy", "", "", "٣", "\n", "ü", "ſ", "İ"]
@@ -44,11 +62,21 @@ def test_no_search_that_is_skipped_would_find_anything(hides_dates):
     rules = {"hides_dates": hides_dates, "is_person": True}
     reasons = set()
     for text in texts(hides_dates):
-        is_searched = HINT.search(text.translate(ZEROS))
+        shape = text.translate(ZEROS)
+        has_hint = any(re.search(hint.pattern, shape, re.IGNORECASE) for hint in HINTS)
+        is_searched = has_hint or TITLE_HINT.search(shape)
         expected = run_searches(SIGNS, text, **rules) if is_searched else ()
         assert matches_in(text, **rules) == expected, text
         reasons |= {match.reason for match in expected}
     assert len(reasons) == 8  # Each kind of telling text was among them.
+
+
+def test_a_date_at_the_start_and_an_address_have_the_marks_that_are_looked_for_first():
+    dates = [text for text in texts("marks") if STARTS_WITH_A_DATE.match(text)]
+    addresses = [text for text in texts("marks") if ADDRESS_OR_PATH.search(text)]
+    assert min(len(dates), len(addresses)) > 100
+    assert [text for text in dates if not DATE_START.match(text)] == []
+    assert [text for text in addresses if not ADDRESS_MARK.search(text)] == []
 
 
 def test_a_line_may_tell_if_any_of_its_texts_does():
@@ -59,7 +87,9 @@ def test_a_line_may_tell_if_any_of_its_texts_does():
         if "\\" in text or NO_TEXT.fullmatch(text.encode()):
             continue
         tells = screen.cell_reason("", text) if NUMBER.fullmatch(text) else screen.matches(text)
-        line = json.dumps({"id": "a-1234567", "title": text, "size": 20240326}, ensure_ascii=False)
+        rows = [{"uuid": {"value": str(UUID(int=7))}, "name": name} for name in ("E1", text, "E1")]
+        record = {"id": "a-1234567", "rows": rows, "size": 20240326}
+        line = json.dumps(record, ensure_ascii=False, separators=(",", ":"))
         assert records.may_tell(line.encode()) == bool(tells), text
         verdicts.add(bool(tells))
     assert verdicts == {True, False}
