@@ -1,5 +1,6 @@
 """A layer's annotations as JSON text, packed into arrays that each fit one record."""
 
+import os
 from array import array
 from bisect import bisect_right
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -54,22 +55,21 @@ def encoded(
 
     first_rows = [range(0, count, ROWS_IN_A_SHARE) for count in counts]
     shares = [(number, first) for number, firsts in enumerate(first_rows) for first in firsts]
+    first_process = os.getpid()
     with TemporaryDirectory(dir=folder) as scratch:
 
-        def encode_share(share: tuple[int, int]) -> _SavedShare:
+        def encode_share(share: tuple[int, int]) -> Iterable[AnnotationTexts]:
             number, first = share
-            saved = _SavedShare(Path(scratch, f"{number}-{first}"), [])
-            with saved.path.open("wb") as file:
-                for batch in tables[number].to_json(slice(first, first + ROWS_IN_A_SHARE)):
-                    content, offsets = AnnotationTexts.of(batch)
-                    file.write(content)
-                    saved.offsets.append(array("q", offsets))
-            return saved
+            rows = tables[number].to_json(slice(first, first + ROWS_IN_A_SHARE))
+            batches = map(AnnotationTexts.of, rows)
+            if os.getpid() == first_process:
+                return list(batches)
+            return _SavedShare.of(batches, Path(scratch, f"{number}-{first}"))
 
         # The workers are stopped before their folder is removed.
         with closing(workers.share(encode_share, shares)) as done:
             for firsts in first_rows:
-                yield chain.from_iterable(map(_SavedShare.take, islice(done, len(firsts))))
+                yield chain.from_iterable(islice(done, len(firsts)))
 
 
 class _SavedShare(msgspec.Struct, frozen=True):
@@ -78,7 +78,16 @@ class _SavedShare(msgspec.Struct, frozen=True):
     path: Path
     offsets: list[Sequence[int]]
 
-    def take(self) -> Iterator[AnnotationTexts]:
+    @classmethod
+    def of(cls, batches: Iterable[AnnotationTexts], path: Path) -> "_SavedShare":
+        saved = cls(path, [])
+        with path.open("wb") as file:
+            for content, offsets in batches:
+                file.write(content)
+                saved.offsets.append(array("q", offsets))
+        return saved
+
+    def __iter__(self) -> Iterator[AnnotationTexts]:
         """Yield the batches, and remove the file."""
         with self.path.open("rb") as file:
             for offsets in self.offsets:

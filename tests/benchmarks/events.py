@@ -13,10 +13,11 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from tests.benchmarks.timing import LAYERS_MAP, row, run, table
+from tests.benchmarks.timing import LAYERS_MAP, median_cost, row, run, table
 from tests.release.running import CHECKOUT, COMMIT, cached, unpack_release
 
 LARGE_ROWS = 2_000_000
+ROUNDS = 3
 EVENTS = "import layers_map as m, sys; b = m.Bundle.open(sys.argv[1]); b.events(b.media[0])"
 KINDS = ("stimulus", "response", "fixation", "feedback", "cue", "blink", "rest")
 PICTURES = 400
@@ -126,7 +127,7 @@ def release_path():
 
 
 def one_table(scratch, rows=LARGE_ROWS):
-    """Print what the release and the working tree take for one table, in single runs."""
+    """Print what the release and the working tree take for one table, in turn."""
     source = make(scratch / "source", plain, 1, rows)
     bundle, export = scratch / "bundle", scratch / "export"
     commands = {
@@ -134,12 +135,14 @@ def one_table(scratch, rows=LARGE_ROWS):
         "`export`": [*LAYERS_MAP, "export", bundle, "--to", "bids", "-o", export],
         "`bundle.events`": [sys.executable, "-c", EVENTS, bundle],
     }
-    costs = []
-    for path in (str(CHECKOUT), release_path()):
+    paths = (str(CHECKOUT), release_path())
+    rounds = {path: [] for path in paths}
+    for path in paths * ROUNDS:  # Whoever runs first also pays for memory that was never used.
         env = os.environ | {"PYTHONPATH": path}
-        costs.append([run(command, env=env, cwd=scratch) for command in commands.values()])
+        rounds[path].append([run(command, env=env, cwd=scratch) for command in commands.values()])
         shutil.rmtree(bundle)
         shutil.rmtree(export)
+    costs = [map(median_cost, zip(*rounds[path], strict=True)) for path in paths]
     table(f"{rows:,} events in one file", "Now", "Release 0.1.0", "Share")
     for name, ours, theirs in zip(commands, *costs, strict=True):
         row(name, ours, theirs, f"**{ours.seconds / theirs.seconds:.0%}**")

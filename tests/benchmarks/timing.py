@@ -41,7 +41,11 @@ def in_turn(commands, rounds, outputs=()):
             for output in outputs:
                 shutil.rmtree(output, ignore_errors=True)
             costs[name].append(run(command))
-    return {name: Cost(*map(median, zip(*own, strict=True))) for name, own in costs.items()}
+    return {name: median_cost(own) for name, own in costs.items()}
+
+
+def median_cost(costs):
+    return Cost(*map(median, zip(*costs, strict=True)))
 
 
 def row(*cells):

@@ -1,5 +1,6 @@
 """Whole tables, of one bundle or many: in memory, or as Parquet files in bounded memory."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from copy import copy
@@ -111,22 +112,40 @@ def _built_in_shares(build: Callable[[Share], Built], shares: list[Share]) -> It
     if len(shares) < MIN_SHARES_TO_FORK or not workers.can_share():
         yield from map(build, shares)
         return
+    first_process = os.getpid()
     with TemporaryDirectory() as scratch:
 
-        def build_into_a_file(share: Share) -> tuple[TableBuilder, str, int]:
-            builder, batches = build(share)
-            handle, path = mkstemp(dir=scratch)
-            with open(handle, "wb") as file:
-                for batch in batches:
-                    with pa.ipc.new_stream(file, batch.schema) as stream:
-                        stream.write_table(batch)
-            return builder, path, len(batches)
+        def build_to_hand_over(share: Share) -> Built | _SavedBatches:
+            built = build(share)
+            return built if os.getpid() == first_process else _SavedBatches.of(built, scratch)
 
         # The workers are stopped before their folder is removed.
-        with closing(workers.share(build_into_a_file, shares)) as done:
-            for builder, path, count in done:
-                with pa.memory_map(path) as file:  # The tables keep the memory.
-                    yield builder, [pa.ipc.open_stream(file).read_all() for _ in range(count)]
+        with closing(workers.share(build_to_hand_over, shares)) as done:
+            for built in done:
+                yield built.load() if isinstance(built, _SavedBatches) else built
+
+
+@dataclass
+class _SavedBatches:
+    """What a worker has built, with its batches in a file."""
+
+    builder: TableBuilder
+    path: str
+    count: int
+
+    @classmethod
+    def of(cls, built: Built, folder: str) -> "_SavedBatches":
+        builder, batches = built
+        handle, path = mkstemp(dir=folder)
+        with open(handle, "wb") as file:
+            for batch in batches:
+                with pa.ipc.new_stream(file, batch.schema) as stream:
+                    stream.write_table(batch)
+        return cls(builder, path, len(batches))
+
+    def load(self) -> Built:
+        with pa.memory_map(self.path) as file:  # The tables keep the memory.
+            return self.builder, [pa.ipc.open_stream(file).read_all() for _ in range(self.count)]
 
 
 def write_parquet(
