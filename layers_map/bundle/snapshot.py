@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from layers_map.errors import InputError
+from layers_map.gc_pause import keep_freed_memory
 
 MAX_BYTES_IN_MEMORY = 16 * 2**20  # a larger bundle is copied to a temporary file without a name
 BLOCK_BYTES = 2**20
@@ -26,6 +27,8 @@ class Snapshot:
         self._folder = folder
         self._spans: dict[Path, tuple[int, int]] = {}  # each file's start and size
         is_large = sum(file.stat().st_size for file in files) > MAX_BYTES_IN_MEMORY
+        if is_large:
+            keep_freed_memory()
         self._use(_temporary_file() if is_large else io.BytesIO())
         for file in files:
             start = self._bytes.tell()

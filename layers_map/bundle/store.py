@@ -57,7 +57,7 @@ Link = Literal["participantRefs", "sessionRef", "mediaRef", "mediaRefs", "eventL
 PEEKED_BYTES = 2048  # A record's links mostly stand at the start of its line.
 ALL_PARTS = slice(None)
 MIN_PARTS_IN_A_SHARE = 8
-MAX_SHARES = 24
+MAX_SHARES = 60
 # A line whose consent has ended holds one of these.
 ENDING_MARKS = [b'"withdrawn', b'"expire']
 MAY_BE_ESCAPED = lazy_pattern(rb'[^ -~]|["\\/<>&]')  # JSON has several ways to write these.

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from layers_map.mapping.rows import Column, is_complete, is_empty
 from layers_map.patterns import lazy_pattern
@@ -92,19 +91,15 @@ class TableBuilder:
         """Return these batches as one table with the final types. All must have been made."""
         waiting = list(batches)
         schema = self.schema
-        columns: list[list[pa.Array]] = [[] for _ in schema]
         longest = max(map(len, waiting), default=0)
-        nulls = {kind: pa.nulls(longest, kind) for kind in set(schema.types)}
-        while waiting:  # each batch's text is let go as soon as it is typed
+        columns: dict[str, list[pa.Array | int]] = {name: [] for name in schema.names}
+        while waiting:  # so that each column's text is let go as soon as it is typed
             batch = waiting.pop(0)
             present = dict(zip(batch.column_names, batch.columns, strict=True))
-            for chunks, field in zip(columns, schema, strict=True):
-                if field.name in present:
-                    chunks += pc.cast(present[field.name], field.type).chunks
-                else:
-                    chunks.append(nulls[field.type][: len(batch)])
-        arrays = map(pa.chunked_array, columns, schema.types)
-        return pa.Table.from_arrays(list(arrays), schema=schema)
+            for name, chunks in columns.items():
+                chunks += present[name].chunks if name in present else [len(batch)]
+        arrays = [_typed(columns.pop(field.name), field.type, longest) for field in schema]
+        return pa.Table.from_arrays(arrays, schema=schema)
 
     def _batch(self, pieces: list[Rows]) -> pa.Table:
         lengths = [rows.length for rows in pieces]
@@ -151,6 +146,13 @@ class TableBuilder:
             column = pa.repeat(_to_array(values[:1], kind)[0], count)
             self._constants[name] = values[0], column
         return column[:count]
+
+
+def _typed(chunks: list[pa.Array | int], kind: ArrowType, longest: int) -> pa.ChunkedArray:
+    """Join the chunks of a column. A number stands for so many nulls, and is at most `longest`."""
+    nulls = pa.nulls(longest, kind)
+    arrays = (nulls[:chunk] if isinstance(chunk, int) else chunk for chunk in chunks)
+    return pa.chunked_array([one if one.type == kind else one.cast(kind) for one in arrays], kind)
 
 
 def _all_fit(texts: Collection[str], kind: ArrowType) -> bool:

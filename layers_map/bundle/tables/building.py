@@ -88,7 +88,8 @@ def events_table(
     def build(share: Share) -> Built:
         own = TableBuilder(events.EVENT_COLUMNS)
         pieces = (rows for uri, part in share for rows in events.rows_on(times, uri, target, part))
-        return own, list(own.batches(pieces, EVENTS_AT_ONCE))
+        batches = list(own.batches(pieces, EVENTS_AT_ONCE))
+        return own, [pa.concat_tables(batches, promote_options="default").combine_chunks()]
 
     shares: list[Share] = [[]]  # Small layers go together.
     for uri in layers:
