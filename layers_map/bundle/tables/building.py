@@ -89,7 +89,9 @@ def events_table(
         own = TableBuilder(events.EVENT_COLUMNS)
         pieces = (rows for uri, part in share for rows in events.rows_on(times, uri, target, part))
         batches = list(own.batches(pieces, EVENTS_AT_ONCE))
-        return own, [pa.concat_tables(batches, promote_options="default").combine_chunks()]
+        if len(batches) > 1:  # Few large arrays are quicker to hand over and to use.
+            batches = [pa.concat_tables(batches, promote_options="default").combine_chunks()]
+        return own, batches
 
     shares: list[Share] = [[]]  # Small layers go together.
     for uri in layers:
