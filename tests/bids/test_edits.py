@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import layers_map
+from layers_map.bundle.base import BaseFiles
 from layers_map.records import Annotation, Participant, SignalChannel
 from tests.datasets import EEG, SIDECAR, Saved, changes, contents, make, read_tsv, tsv
 
@@ -230,12 +231,25 @@ def test_a_participant_added(bundle, changed):
 def test_a_participant_removed(bundle, changed, tmp_path):
     bundle.participants.remove(bundle.participants.find(subject="01"))
     changed()
-    left = [
-        p for folder in ("export", "saved") for p in (tmp_path / folder).rglob("*") if p.is_file()
-    ]
+    files = [*(tmp_path / "export").rglob("*"), *(tmp_path / "saved").rglob("*")]
+    # The base keeps the bundle as it was imported. The next test erases a participant from it.
+    left = [path for path in files if path.is_file() and path.name != "base.bin"]
     assert not any(b"Zebulon" in path.read_bytes() for path in left)
     assert "sub-01" not in json.dumps(contents(tmp_path / "export"))
     assert (tmp_path / f"export/{TWO}_eeg.edf").read_bytes() == b"two"
+
+
+def test_a_participant_who_has_left_the_source_leaves_the_base(source, tmp_path):
+    saved = tmp_path / "saved"
+    layers_map.import_dataset(source, saved)
+    assert b"Zebulon" in b"".join(BaseFiles.in_folder(saved).values())
+    shutil.rmtree(source / "sub-01")
+    (source / "participants.tsv").write_text(tsv("participant_id|name", "sub-02|Quirinus"))
+    (source / "phenotype/mood.tsv").write_text(tsv("participant_id|mood", "sub-02|4"))
+    layers_map.update(saved)
+    files = [path.read_bytes() for path in saved.rglob("*") if path.is_file()]
+    everything = b"".join([*files, *BaseFiles.in_folder(saved).values()])
+    assert (b"Zebulon" in everything, b"Quirinus" in everything) == (False, True)
 
 
 def test_a_participant_renamed(bundle, changed, source, tmp_path):

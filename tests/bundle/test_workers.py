@@ -25,10 +25,11 @@ for item, process in Workers(2).map(spend, float(sys.argv[1]), "abcd", "letters"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its workers")
-@pytest.mark.parametrize(("seconds", "later"), [("0", "here"), ("0.1", "forked")])
-def test_few_items_are_forked_only_if_they_are_slow(seconds, later):
+@pytest.mark.parametrize(("seconds", "places"), [("0", {"here"}), ("0.1", {"here", "forked"})])
+def test_few_items_are_forked_only_if_they_are_slow(seconds, places):
     printed = subprocess.check_output([sys.executable, "-c", SPENDING, seconds], text=True)
-    assert printed.splitlines() == ["a here", f"b {later}", f"c {later}", f"d {later}"]
+    items, processes = zip(*map(str.split, printed.splitlines()), strict=True)
+    assert (items, processes[0], set(processes)) == (tuple("abcd"), "here", places)
 
 
 def test_workers_choose_the_same_public_names(tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ def test_an_import_without_settings_loads_nothing_heavy(tmp_path):
     loaded = set(subprocess.check_output(command, text=True).split())
     assert "layers_map.formats.bids.reader" in loaded
     assert not loaded & {"pydantic", "charset_normalizer", "numpy", "pyarrow", "rich", "httpx"}
+    assert not loaded & {"multiprocessing", "layers_map.bundle.store"}
 
 
 def test_the_stand_in_has_the_defaults_of_the_model():

@@ -86,7 +86,8 @@ def test_ror_names_that_only_one_organisation_has(tmp_path, form):
     else:
         path.write_text(dump(form), "utf-8")
     find = ror_table(str(path)).find
-    assert find("hill college")[:2] == ("000000a01", "Hill College")
+    college = find("hill college")
+    assert (college.identifier, college.name) == ("000000a01", "Hill College")
     assert find("Collège; de la Colline").identifier == "000000a01"
     assert [find(word) for word in ("City University", "HC", "Old Name", "Hill")] == [None] * 4
 

@@ -13,12 +13,15 @@ import pytest
 from msgspec.structs import replace
 
 from layers_map.formats.bids.event_tables import event_format
+from layers_map.formats.bids.rules import SENSORS
+from layers_map.mapping.conversions import Context
+from layers_map.mapping.rows import read_rows
 from layers_map.model.clock import Clock
 from layers_map.model.events import Encoder
 from layers_map.model.time_columns import Timing, exact_nanos, number_range, to_spans
 from layers_map.privacy.identifiers import may_tell
 from layers_map.sources.tables import TableSpec, parse_table
-from layers_map.structs import KnowledgeRef, MediaScope
+from layers_map.structs import KnowledgeRef, MediaScope, SensorSpec
 
 MEDIUM = "at://did:web:example.org/pub.layers.media.media/m"
 RATES = [500, 512, 2048, Fraction("1017.25"), Fraction(1000, 3), Fraction("600.614990234375")]
@@ -127,3 +130,17 @@ def test_plain_tables_are_read_as_quoted_ones_are(rows):
         rest = "\n".join(lines) + "\n" * rng.randrange(3)
         plain, quoted = (f"{key}{rest}".encode() for key in ("onset", '"onset"'))
         assert parse_table(plain, TableSpec("onset")) == parse_table(quoted, TableSpec("onset"))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_scaled_numbers_are_those_of_single_cells(seed):
+    rng = random.Random(seed)
+    extremes = ["-0.0000004", "0.0000005", "1e-400", "1e15", "999999.999999999", "1e400", " 2 "]
+    makers = [*NUMBERS, lambda rng: rng.choice(extremes), lambda rng: rng.choice(["nan", "1_0"])]
+    for _ in range(250):
+        cells = column(rng, makers, rng.randint(1, 4))
+        context = Context({"x": {"Units": rng.choice(["m", "mm", "um", "nm"])}})
+        keys = ("x", "size", "impedance")  # The last two cannot be negative.
+        whole = read_rows(SENSORS, SensorSpec, dict.fromkeys(keys, cells), context)
+        single = read_rows(SENSORS, SensorSpec, dict.fromkeys(keys, (*cells, "odd")), context)
+        assert (whole[0], whole[1]) == (single[0][:-1], single[1][:-1]), cells

@@ -5,10 +5,12 @@ import os
 import random
 import re
 from datetime import date
+from itertools import islice
 from uuid import UUID
 
 import pytest
 
+import layers_map
 from layers_map import Settings
 from layers_map.privacy.identifiers import (
     ADDRESS_MARK,
@@ -28,6 +30,7 @@ from layers_map.privacy.search import (
     matches_in,
     run_searches,
 )
+from tests.datasets import BASE, make
 from tests.privacy.test_texts import TELLING
 
 EXAMPLES = int(os.environ.get("LAYERS_MAP_EXAMPLES", 4000))
@@ -42,6 +45,7 @@ FURTHER = [
     *("26.-Mar-24", "2024_Mar._26", "Tue, Mar 26 10:00:00 CET 2024", "Sept. 3rd, 2024", "6.3.2024"),
     *("3rd of May 2024", "2024may3", "may 3 9:30:00 2024", "20240326T10", "/mnt/zq", "C:/zq"),
 ]
+DESCRIPTION = "dataset_description.json"
 PIECES = [*TELLING, *FURTHER]
 MARKS = [*"0123456789 -/._:,()+#aMy", "", "", "٣", "\n", "ü", "ſ", "İ"]
 
@@ -77,6 +81,19 @@ def test_a_date_at_the_start_and_an_address_have_the_marks_that_are_looked_for_f
     assert min(len(dates), len(addresses)) > 100
     assert [text for text in dates if not DATE_START.match(text)] == []
     assert [text for text in addresses if not ADDRESS_MARK.search(text)] == []
+
+
+def test_no_telling_file_name_is_passed_over_for_its_shape(tmp_path):
+    screen = Screen.of(Settings())
+    labels = {re.sub(r"[^A-Za-z0-9]", "", text)[:40] for text in islice(texts("names"), 700)}
+    entities = [f"acq-{label}" for label in sorted(labels) if label]
+    files = {f"sub-{n}/anat/sub-{n}_{entity}_T1w.nii": b"" for n, entity in enumerate(entities)}
+    bundle = layers_map.read(make(tmp_path, files, {DESCRIPTION: BASE[DESCRIPTION]}), jobs=1)
+    public = {medium.title.split("_")[1] for medium in bundle.media}
+    telling = {entity for entity in entities if screen.matches(entity)}
+    assert len(telling) > 50
+    assert not public & telling
+    assert len(public & set(entities)) > 50
 
 
 def test_a_line_may_tell_if_any_of_its_texts_does():

@@ -140,3 +140,21 @@ def test_a_tree_that_lists_once_walks_as_any_other_after_a_stamp(tmp_path, hidde
     assert {"sub-1/absent.nii", "sub-1/again/b.edf", "sub-1/linked/b.edf"} < set(expected)
     (tmp_path / "sub-1/eeg/later.edf").touch()
     assert list(once.walk("sub-1", hidden, bad=[])) == expected
+
+
+@pytest.mark.parametrize("is_stamped", [True, False])
+def test_a_tree_that_lists_once_pins_links_as_any_other(tree, is_stamped):
+    present = f"MD5E-s3--{'b' * 32}.edf"
+    content = tree.local / f".git/annex/objects/aa/bb/{present}/{present}"
+    content.parent.mkdir(parents=True)
+    content.write_bytes(b"abc")
+    links = {"present.edf": content, "second.edf": "link.edf", "below.edf": f"a.txt/{KEY}"}
+    for name, target in links.items():
+        (tree.local / name).symlink_to(target)
+    once = tree.listing_once()
+    if is_stamped:
+        once.stamp("")
+    assert list(once.walk("")) == list(tree.walk(""))
+    paths = ["link.edf", "pointer.edf", *links]
+    assert once.pins(paths) == tree.pins(paths)
+    assert [pin.present for pin in once.pins(paths)] == [False, False, True, False, False]
