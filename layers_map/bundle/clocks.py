@@ -16,7 +16,6 @@ from layers_map.structs import (
     MediaScope,
     ObjectRef,
     Session,
-    SignalSpan,
 )
 
 RECORDS_KEPT = 32  # of each type; a medium with its channels can be large
@@ -122,8 +121,8 @@ class Clocks:
 
 def states_only_samples(anchor: Anchor | None) -> bool:
     """Return whether an anchor has a signal span without a time, so that its medium gives one."""
-    span = span_of(anchor)
-    return isinstance(span, SignalSpan) and span.start_nanos is None
+    span = anchor.signal_span if anchor else None
+    return span is not None and span.start_nanos is None
 
 
 def _moved(stored: TimedEvents, source: Clock, goal: Clock, layer: AnnotationLayer) -> TimedEvents:

@@ -156,9 +156,9 @@ def decode(kind: type[Typed], line: Line, text: bytes, uri: str) -> Typed:
 def decode_to_read(kind: type[Typed], line: Line, text: bytes, uri: str) -> Typed:
     """Do what `decode` does in one pass, for a record that is neither kept, changed nor compared.
 
-    Its Structs may be of subclasses, in which an absent list is an empty tuple.
+    Its Structs may be of other classes with the same fields. An absent list is an empty tuple.
     """
-    decoded = decode_line(text)
+    decoded = decode_line(text, lean=True)
     if decoded and decoded.uri == uri and isinstance(decoded.record, kind):
         return decoded.record
     return decode(kind, line, text, uri)  # This names what is wrong.

@@ -231,6 +231,8 @@ _unlisted_fields = cache(_UnlistedFields)
 def _values_of(name: str, objects: Sequence[Struct]) -> list[Any]:
     """Return the values of one field, from those objects that have it set."""
     kind = type(objects[0])
+    if name not in _getters(kind):  # Lean events hold only their usual fields.
+        return []
     absent = _absent_values(kind)[name]
     values = list(map(_getters(kind)[name], objects))
     if isinstance(absent, list | tuple):

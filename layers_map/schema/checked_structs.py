@@ -14,7 +14,23 @@ from msgspec.json import Decoder
 
 from layers_map.records.formats import MAX_INTEGER, is_valid
 from layers_map.schema.lexicon import Schema, definition
-from layers_map.structs import RECORD_TYPES, Record, Struct
+from layers_map.structs import (
+    RECORD_TYPES,
+    Anchor,
+    Annotation,
+    MediaScope,
+    Record,
+    SignalSpan,
+    Struct,
+)
+
+# The events of a source's table mostly have no other fields than these.
+USUAL_FIELDS: dict[type[Struct], tuple[str, ...]] = {
+    Annotation: ("uuid", "anchor", "label", "value", "features"),
+    Anchor: ("signal_span",),
+    SignalSpan: ("scope", "start_nanos", "ending_nanos", "start_sample", "end_sample"),
+    MediaScope: ("media_ref",),
+}
 
 
 class DecodedLine(Protocol):
@@ -32,54 +48,77 @@ def plain_decoder(nsid: str) -> Decoder[DecodedLine]:
 
 
 @cache
-def checking_decoder(nsid: str) -> Decoder[DecodedLine]:
+def checking_decoder(nsid: str, lean: bool = False) -> Decoder[DecodedLine]:
     """Return a decoder that takes only lines whose record of this type the models would take.
 
     Each character of its input must stand for one byte. It declines unknown fields, blobs and
     unions. A list that is absent is decoded as an empty tuple, which costs nothing.
+
+    A `lean` one also declines an event that has more than the `USUAL_FIELDS`. Its events take half
+    the memory. They are no instances of `Annotation`, but each of that class's fields can be read.
     """
     fields: list[Any] = [
         ("uri", _formatted("at-uri", None)),
-        ("value", _defined_struct(RECORD_TYPES[nsid], nsid)),
+        ("value", _defined_struct(RECORD_TYPES[nsid], nsid, lean)),
         ("cid", str, None),  # a PDS lists a record with its cid
     ]
     line: Any = defstruct("Line", fields, gc=False, forbid_unknown_fields=True)
     return Decoder(line, dec_hook=_checked_text)
 
 
+def is_lean(event: object) -> bool:
+    """Say whether a lean decoder gave an event. Then its whole record has only `USUAL_FIELDS`."""
+    return not isinstance(event, Annotation)
+
+
 @cache
-def _defined_struct(kind: type[Struct], ref: str) -> type:
-    return _checking_struct(kind, definition(ref))
+def _defined_struct(kind: type[Struct], ref: str, lean: bool) -> type:
+    return _checking_struct(kind, definition(ref), lean)
 
 
-def _checking_struct(kind: type[Struct], schema: Schema) -> type:
-    """Return the subclass of a Struct whose fields have the limits of its schema."""
+def _checking_struct(kind: type[Struct], schema: Schema, lean: bool) -> type:
+    """Return the subclass of a Struct whose fields have the limits of its schema.
+
+    A lean class is no subclass. It has each unusual field as a constant.
+    """
+    usual = USUAL_FIELDS.get(kind) if lean else None
     fields: list[Any] = []
+    constants = {}
     for attribute, name in zip(kind.__struct_fields__, kind.__struct_encode_fields__, strict=True):
         field = schema["properties"][name]
-        checking = _checking_type(field, kind.__annotations__[attribute])
+        absent = () if field["type"] == "array" else None
+        if usual and attribute not in usual:
+            constants[attribute] = absent
+            continue
+        checking = _checking_type(field, kind.__annotations__[attribute], lean)
         if name in schema.get("required", ()):
             fields.append((attribute, checking))
-        else:
-            # The type leaves the default out, so that it refuses a JSON null.
-            fields.append((attribute, checking, () if field["type"] == "array" else None))
+        else:  # The type leaves the default out, so that it refuses a JSON null.
+            fields.append((attribute, checking, absent))
     if issubclass(kind, Record):  # as a tag, `$type` would be optional
         nsid: Any = Literal[kind.NSID]
         fields.append(("nsid", nsid, msgspec.field(name="$type")))
     return defstruct(
-        kind.__name__, fields, bases=(kind,), tag=False, kw_only=True, forbid_unknown_fields=True
+        kind.__name__,
+        fields,
+        bases=(Struct if usual else kind,),
+        namespace=constants,
+        tag=False,
+        kw_only=True,
+        forbid_unknown_fields=True,
     )
 
 
-def _checking_type(schema: Schema, annotation: Any) -> Any:
+def _checking_type(schema: Schema, annotation: Any, lean: bool) -> Any:
     """Return the type that checks one field. `annotation` is the field's type in its Struct."""
     match schema["type"]:
         case "ref":
-            return _defined_struct(_struct_in(annotation), schema["ref"])
+            kind = _struct_in(annotation)
+            return _defined_struct(kind, schema["ref"], lean and kind in USUAL_FIELDS)
         case "object":
-            return _checking_struct(_struct_in(annotation), schema)
+            return _checking_struct(_struct_in(annotation), schema, lean)
         case "array":
-            items = GenericAlias(list, _checking_type(schema["items"], annotation))
+            items = GenericAlias(list, _checking_type(schema["items"], annotation, lean))
             return _of_length(items, schema)
         case "boolean":
             return bool

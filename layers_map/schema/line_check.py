@@ -83,12 +83,14 @@ def unknown_fields(node: Any, schema: Schema) -> Iterator[tuple[str, Schema]]:
                 yield name, known
 
 
-def decode_line(line: bytes) -> Decoded | None:
+def decode_line(line: bytes, *, lean: bool = False) -> Decoded | None:
     """Return a valid line's URI and Struct, or None exactly when `check_line` finds a problem.
 
     The Struct is for reading only: it may be of a subclass that cannot be pickled.
+    With `lean`, its events may be lean ones, which `checking_decoder` describes.
     """
-    passed = _quick_check(line)
+    passed = _quick_check(line, lean=True) if lean else None
+    passed = passed or _quick_check(line)
     if passed:
         decoded, has_real_text = passed
         # A repeated key can stand before the value that counts, and make the decoder fail.
@@ -104,13 +106,13 @@ def decode_line(line: bytes) -> Decoded | None:
     return Decoded(decoded.uri, decoded.value, is_ordinary=False)
 
 
-def _quick_check(line: bytes) -> tuple[DecodedLine, bool] | None:
+def _quick_check(line: bytes, *, lean: bool = False) -> tuple[DecodedLine, bool] | None:
     """Decode a line if it is surely valid, and say whether its texts are then the real ones."""
     match = _TYPE.search(line)
     nsid = match[1].decode() if match else ""
     if nsid not in record_types():
         return None
-    decode = checking_decoder(nsid).decode
+    decode = checking_decoder(nsid, lean).decode
     try:
         is_escaped = b"\\" in line and _WIDE_ESCAPE.search(line)
         if not is_escaped and line.isascii():

@@ -25,6 +25,7 @@ from layers_map.model.events import LABEL_SOURCE, TimedEvents
 from layers_map.model.keys import is_of_a_stimulus, key_of
 from layers_map.model.stimuli import TEXT_COLUMN
 from layers_map.model.time_columns import lengths
+from layers_map.schema.checked_structs import is_lean
 from layers_map.structs import Annotation, Expression, FrequencyBand, SignalSpan
 
 EVENT_COLUMNS = {
@@ -105,7 +106,9 @@ def _with_rows(
     for events in batches:
         if text_column and text_column != "text":  # The words keep the source's name too.
             events.features[text_column] = events.texts
-        fixed = _typed_columns(events) | _narrowing_columns(clocks, events)
+        fixed = _usual_columns(events)
+        if not is_lean(events.annotations[0]):
+            fixed |= _content_columns(events) | _narrowing_columns(clocks, events)
         extras = _source_columns(events, withheld)
         if has_annotators(clocks.store):
             extras = _with_author(extras, [author_of(clocks.store, uri)] * len(events))
@@ -120,13 +123,18 @@ def _with_author(columns: dict[str, Column], authors: Column) -> dict[str, Colum
     return {"author": authors, **others}
 
 
-def _typed_columns(events: TimedEvents) -> dict[str, Sequence[Any]]:
-    columns: dict[str, Sequence[Any]] = {
+def _usual_columns(events: TimedEvents) -> dict[str, Sequence[Any]]:
+    return {
         "uuid": events.uuids,
         **_time_columns(events),
         "start_sample": events.start_samples,
         "end_sample": events.end_samples,
         "label": events.labels,
+    }
+
+
+def _content_columns(events: TimedEvents) -> dict[str, Sequence[Any]]:
+    columns: dict[str, Sequence[Any]] = {
         "text": events.texts,
         "confidence": _scaled(events.confidences, 1000),
     }
