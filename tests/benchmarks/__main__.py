@@ -20,9 +20,7 @@ REFERENCE = Path(os.environ["LAYERS_MAP_REFERENCE"])
 PEER = [os.environ["LAYERS_MAP_PEERS"], Path(os.environ["LAYERS_MAP_CHECKERS"], "peer_read.py")]
 LARGE = [REFERENCE / "openneuro" / name for name in ("ds005385", "ds002345", "ds004952")]
 SMALL = [REFERENCE / "bids-examples" / name for name in ("ds000117", "eeg_matchingpennies")]
-CLONES = sorted((REFERENCE / "openneuro").iterdir())
 OTHERS = [
-    *sorted((REFERENCE / "versions").iterdir()),
     *SMALL,
     *(REFERENCE / "bids-examples" / name for name in ("7t_trt", "motion_dualtask", "ieeg_visual")),
 ]
@@ -35,6 +33,9 @@ def against(peers, sources, scratch, rounds=5):
     for source in sources:
         commands = {"ours": [*LAYERS_MAP, "import", source, "-o", scratch / "out"]}
         commands |= {peer: [*PEER, peer, source] for peer in peers}
+        for peer in peers:
+            printed = subprocess.check_output(commands[peer], text=True, stderr=subprocess.DEVNULL)
+            assert re.search("[1-9]", printed), f"{peer} reads nothing of {source.name}"
         ours, *theirs = in_turn(commands, rounds, [scratch / "out"]).values()
         ratios.append([cost.seconds / ours.seconds for cost in theirs])
         row(
@@ -45,9 +46,16 @@ def against(peers, sources, scratch, rounds=5):
     return ratios
 
 
+def openneuro_datasets(scratch):
+    """bids2table passes over a folder with a dot in its name, so a version gets a plain one."""
+    version = REFERENCE / "versions/ds002680-1.2.0"
+    copy = shutil.copytree(version, scratch / "ds002680", symlinks=True)
+    return sorted([*(REFERENCE / "openneuro").iterdir(), copy], key=lambda path: path.name)
+
+
 def bids(scratch, peers=("bids2table", "pybids")):
     """All the OpenNeuro clones, and then other datasets, each group with its mean and lowest."""
-    for sources in (CLONES, OTHERS):
+    for sources in (openneuro_datasets(scratch), OTHERS):
         ratios_by_peer = list(zip(*against(peers, sources, scratch), strict=True))
         for title, summary in (("Geometric mean", geometric_mean), ("Lowest", min)):
             row(title, "", *(f"**{summary(ratios):.2f}×**" for ratios in ratios_by_peer))
@@ -58,9 +66,7 @@ def bids2table(scratch):
 
 
 def events(scratch):
-    versions = REFERENCE / "versions/ds002680-1.2.0"
-    real = [versions, *(REFERENCE / "openneuro" / name for name in ("ds004952", "ds004460"))]
-    against(["bids2table"], made_datasets(scratch) + real, scratch, rounds=3)
+    against(["bids2table"], made_datasets(scratch), scratch)
     one_table(scratch)
 
 
