@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import copy
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 
 from layers_map.bundle.clocks import Clocks, states_only_samples
 from layers_map.bundle.stimuli import Presentation, stimulus_name
@@ -42,7 +42,8 @@ def events_on(
             yield from tier_as_presented(clocks, uri, presentation, target)
         return
     layer = clocks.layer(uri)
-    for batch in _batches(clocks.store.events(uri)) if stored is None else stored:
+
+    def placed(batch: list[Annotation]) -> Iterator[TimedEvents]:
         for alike, spans in _anchored_alike(batch):
             events = _on_clock(clocks, alike, spans, layer, target)
             if events is None:
@@ -50,6 +51,9 @@ def events_on(
             if uri in clocks.stimuli.tag_layers:
                 events.features.update(clocks.stimuli.tags(uri, events.annotations))
             yield events
+
+    batches = _batches(clocks.store.events(uri)) if stored is None else stored
+    yield from chain.from_iterable(map(placed, batches))
 
 
 def played_part(clocks: Clocks, presentation: Presentation) -> tuple[int | None, int | None]:

@@ -74,6 +74,7 @@ class TableBuilder:
         for rows in pieces:
             held.append(rows)
             count += rows.length
+            del rows  # Its memory then serves the next piece.
             if count >= min_rows:
                 yield self._batch(held)
                 held, count = [], 0

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkstemp
 from typing import NamedTuple
@@ -87,8 +88,8 @@ def events_table(
 
     def build(share: Share) -> Built:
         own = TableBuilder(events.EVENT_COLUMNS)
-        pieces = (rows for uri, part in share for rows in events.rows_on(times, uri, target, part))
-        batches = list(own.batches(pieces, EVENTS_AT_ONCE))
+        of_layers = (events.rows_on(times, uri, target, part) for uri, part in share)
+        batches = list(own.batches(chain.from_iterable(of_layers), EVENTS_AT_ONCE))
         if len(batches) > 1:  # Few large arrays are quicker to hand over and to use.
             batches = [pa.concat_tables(batches, promote_options="default").combine_chunks()]
         return own, batches

@@ -1,6 +1,10 @@
-"""The table of events, with a row for each annotation."""
+"""The table of events, with a row for each annotation.
 
-from collections.abc import Iterable, Iterator, Sequence
+Batches pass through `map`, because a loop's variable would keep one alive while the next is read.
+When each is freed first, the next gets memory that is in a core's cache, which saves a third.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from operator import attrgetter
 from typing import Any
@@ -60,13 +64,13 @@ ROWS_WORTH_ARRAYS = 1000  # Shorter pieces are joined as lists before they becom
 def rows_on(times: ClockColumns, uri: str, target: str, share: slice) -> Iterator[Rows]:
     """Yield the rows of one share of a layer, on the clock of a medium or a session."""
     clocks = times.clocks
+    rows_of = _row_maker(clocks, uri)
 
-    def batches() -> Iterator[TimedEvents]:
-        for events in events_on(clocks, uri, target, clocks.store.events_to_read(uri, share)):
-            times.move(uri, events, target)
-            yield events
+    def moved_rows(events: TimedEvents) -> Rows:
+        times.move(uri, events, target)
+        return rows_of(events)
 
-    return (rows for _, rows in _with_rows(clocks, uri, batches()))
+    return map(moved_rows, events_on(clocks, uri, target, clocks.store.events_to_read(uri, share)))
 
 
 def rows_as_stored(joins: Joins, uri: str) -> Iterator[Rows]:
@@ -85,7 +89,10 @@ def rows_as_stored(joins: Joins, uri: str) -> Iterator[Rows]:
 
 
 def _placed_rows(joins: Joins, uri: str, batches: Iterable[TimedEvents]) -> Iterator[Rows]:
-    for events, rows in _with_rows(joins.clocks, uri, batches):
+    rows_of = _row_maker(joins.clocks, uri)
+
+    def placed(events: TimedEvents) -> Rows:
+        rows = rows_of(events)
         medium, owner = events.frame
         rows.same.update(joins.of(medium or owner), layer_key=key_of(uri))
         if owner:
@@ -93,17 +100,19 @@ def _placed_rows(joins: Joins, uri: str, batches: Iterable[TimedEvents]) -> Iter
         clock = joins.clocks.of(owner or "")
         if clock.offset is not None:
             rows.fixed["session_onset"] = _scaled(list(map(clock.to_session, events.starts)), NANOS)
-        yield rows
+        return rows
+
+    return map(placed, batches)
 
 
-def _with_rows(
-    clocks: Clocks, uri: str, batches: Iterable[TimedEvents]
-) -> Iterator[tuple[TimedEvents, Rows]]:
+def _row_maker(clocks: Clocks, uri: str) -> Callable[[TimedEvents], Rows]:
+    """Return the function that turns a batch of this layer's events into rows."""
     layer = clocks.layer(uri)
     expression = clocks.expression(layer.expression) or Expression()
     name, text_column = layer_name(layer, expression), features_of(expression).get(TEXT_COLUMN)
     withheld = withheld_by_row(clocks.store.withheld.of(layer.expression))
-    for events in batches:
+
+    def rows_of(events: TimedEvents) -> Rows:
         if text_column and text_column != "text":  # The words keep the source's name too.
             events.features[text_column] = events.texts
         fixed = _usual_columns(events)
@@ -112,7 +121,9 @@ def _with_rows(
         extras = _source_columns(events, withheld)
         if has_annotators(clocks.store):
             extras = _with_author(extras, [author_of(clocks.store, uri)] * len(events))
-        yield events, Rows(len(events), {"layer": name}, fixed, extras)
+        return Rows(len(events), {"layer": name}, fixed, extras)
+
+    return rows_of
 
 
 def _with_author(columns: dict[str, Column], authors: Column) -> dict[str, Column]:
