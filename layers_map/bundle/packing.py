@@ -17,8 +17,8 @@ from layers_map.errors import InputError
 from layers_map.mapping.rows import row_count
 from layers_map.model.events import ROWS_ENCODED_AT_ONCE, EventTable
 
-ROWS_IN_A_SHARE = 8 * ROWS_ENCODED_AT_ONCE
-MIN_ROWS_TO_SHARE = 3 * ROWS_IN_A_SHARE
+ROWS_IN_A_SHARE = 16 * ROWS_ENCODED_AT_ONCE
+MIN_ROWS_TO_SHARE = 6 * ROWS_IN_A_SHARE
 
 
 class AnnotationTexts(NamedTuple):

@@ -1,7 +1,7 @@
 """The rule engine over a table: a row to an object, each distinct cell converted once."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache, partial
 from types import GenericAlias
@@ -20,6 +20,7 @@ Columns = Mapping[str, Column]
 Spelling = dict[str, dict[str, str]]  # column -> slug -> the table's own word for it
 _TypedColumn = tuple[dict[str | None, Any], dict[str, str], set[str]]
 MAX_REMEMBERED_ROWS = 2048
+CELLS_IN_A_SLICE = 8192
 MAX_EXACT_IN_A_FLOAT = 10**15  # A float gives back every decimal of up to 15 digits.
 
 
@@ -34,6 +35,12 @@ class TypedRows(NamedTuple, Generic[Typed]):
 def row_count(columns: Columns) -> int:
     """Return the number of rows of a table, which is 0 if it has no columns."""
     return len(next(iter(columns.values()), ()))
+
+
+def in_slices(cells: Column) -> Iterator[Column]:
+    """Yield a column in slices, so that what is made of each still fits a core's cache."""
+    for first in range(0, len(cells), CELLS_IN_A_SLICE):
+        yield cells[first : first + CELLS_IN_A_SLICE]
 
 
 def is_complete(cells: Sequence[object]) -> bool:

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cache, cached_property
-from itertools import product, repeat
+from itertools import repeat
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -44,8 +44,8 @@ from layers_map.records.formats import MAX_INTEGER
 from layers_map.structs import Anchor, Annotation, ArgumentRef, KnowledgeRef, SignalSpan
 
 ROWS_AT_ONCE = 20_000
-# The uuids of so many rows differ in their last three digits, and their text fits a core's cache.
-ROWS_ENCODED_AT_ONCE = 0x1000
+# The uuids of so many rows differ only in their last three digits, and their text fits a cache.
+ROWS_ENCODED_AT_ONCE = 0x400
 ALL_ROWS = slice(None)
 SHORT_TABLE_ROWS = 32
 MAX_SHARED_CELLS = 10_000  # Only a column with fewer distinct cells has one string for each.
@@ -489,7 +489,8 @@ class Encoder:
         for first in range(rows.start or 0, min(count, rows.stop or count), ROWS_ENCODED_AT_ONCE):
             after = min(count, first + ROWS_ENCODED_AT_ONCE)
             batch = convert({key: cells[first:after] for key, cells in columns.items()}, clock)
-            uuid = [f'{{"uuid":{{"value":"{row_uuid(stem, first)[:-3]}', _last_digits(), '"}']
+            first_uuid = row_uuid(stem, first)
+            uuid = [f'{{"uuid":{{"value":"{first_uuid[:-3]}', _counted_from(first_uuid[-3:]), '"}']
             span = [anchor, *batch.span, "}}"]
             if not is_complete(batch.starts):
                 texts = zip(batch.starts, joined_rows(span, after - first), strict=True)
@@ -538,6 +539,7 @@ class Encoder:
 
 
 @cache
-def _last_digits() -> list[str]:
-    """Return the ends of the uuids of a batch."""
-    return list(map("".join, product("0123456789abcdef", repeat=3)))
+def _counted_from(last_digits: str) -> list[str]:
+    """Return the ends of the uuids of a batch, given that of its first."""
+    first = int(last_digits, 16)
+    return [f"{number:03x}" for number in range(first, first + ROWS_ENCODED_AT_ONCE)]

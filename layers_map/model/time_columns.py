@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, cast
 
 import msgspec
 
-from layers_map.mapping.rows import Column, Columns, is_complete, is_empty, row_count
+from layers_map.mapping.rows import Column, Columns, in_slices, is_complete, is_empty, row_count
 from layers_map.mapping.units import EXACT, NANOS, NUMBER, decimal, power, to_digits
 from layers_map.model.clock import Clock, Nanos
 from layers_map.records.formats import MAX_INTEGER
@@ -82,7 +82,18 @@ def onsets_of(columns: Columns, timing: Timing) -> list[Nanos | None]:
 
 def number_range(cells: Column) -> tuple[float, float] | None:
     """Return roughly the least and the greatest of a column, if all its cells are numbers."""
-    if not cells or not all(cells):
+    extremes: list[float] = []
+    for some in in_slices(cells):
+        numbers = _floats(some)
+        if not numbers or not isfinite(sum(numbers)):
+            return None
+        extremes += min(numbers), max(numbers)
+    return (min(extremes), max(extremes)) if extremes else None
+
+
+def _floats(cells: Column) -> list[float] | None:
+    """Return cells as floats, if all are numbers."""
+    if not all(cells):
         return None
     texts = cast("Sequence[str]", cells)
     try:
@@ -94,7 +105,7 @@ def number_range(cells: Column) -> tuple[float, float] | None:
             numbers = list(map(float, texts))
         except ValueError:
             return None
-    return (min(numbers), max(numbers)) if isfinite(sum(numbers)) else None
+    return numbers
 
 
 def nanos_in(scale: Scale) -> float:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from layers_map.mapping.rows import in_slices
 from layers_map.patterns import lazy_pattern
 from layers_map.privacy.search import NUMBER, ZEROS, has_a_hint
 from layers_map.privacy.withheld import CONTACT, DATE, IDENTIFYING, LOCAL_PATH
@@ -107,6 +108,10 @@ def is_serial(name: str) -> bool:
 
 def may_tell(cells: Sequence[str | None]) -> bool:
     """Say quickly whether any of a column's cells needs a closer search."""
+    return any(map(_slice_may_tell, in_slices(cells)))
+
+
+def _slice_may_tell(cells: Sequence[str | None]) -> bool:
     first_cells = cells[:32]
     has_repeats = 2 * len(set(first_cells)) <= len(first_cells)
     shapes = "\0".join(filter(None, set(cells) if has_repeats else cells)).translate(ZEROS)

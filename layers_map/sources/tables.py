@@ -73,7 +73,7 @@ class TextTable(msgspec.Struct):
 def parse_table(raw: bytes, spec: TableSpec) -> TextTable:
     """Parse a file's bytes, whatever its delimiter, encoding and way of writing numbers."""
     text = decode(raw)
-    if not text.strip(" \t\n"):
+    if not text.lstrip(" \t\n"):  # Unlike `strip`, this seldom copies the text.
         return TextTable()
     title, start, delimiter = _find_header(text, spec)
     if title and title[-1].startswith(MARKDOWN_FENCE):
@@ -267,8 +267,9 @@ def _read_plain_columns(text: str, start: int) -> list[_Cells] | None:
         end = stop if end < 0 else end
         block = text[start:end]
         # Each line's end becomes a cell, so that one look at those shows a short or a long row.
-        cells = block.replace("\n", "\t\n\t").split("\t")
-        breaks = block.count("\n")
+        spread = block.replace("\n", "\t\n\t")
+        cells = spread.split("\t")
+        breaks = (len(spread) - len(block)) // 2
         is_even = len(cells) + 1 == (breaks + 1) * stride
         if not is_even or cells[stride - 1 :: stride].count("\n") != breaks:
             return None
@@ -278,13 +279,14 @@ def _read_plain_columns(text: str, start: int) -> list[_Cells] | None:
             cells = list(map(str.strip, cells))
         if not all(cells[::stride]):
             return None
-        may_have_missing = "/" in block or not all(cells)
         for index, column in enumerate(columns):
             written = cells[index::stride]
             if is_long and len(shared[index]) < MAX_SHARED_CELLS:  # This saves much memory.
                 column += map(shared[index].setdefault, written, written)
+            elif "/" in block or not all(written):
+                column += _with_missing_values(written)
             else:
-                column += _with_missing_values(written) if may_have_missing else written
+                column += written
     return columns
 
 

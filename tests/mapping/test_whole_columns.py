@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from layers_map.formats.bids.event_tables import event_format
 from layers_map.formats.bids.rules import SENSORS
 from layers_map.mapping.conversions import Context
-from layers_map.mapping.rows import read_rows
+from layers_map.mapping.rows import CELLS_IN_A_SLICE, read_rows
 from layers_map.model.clock import Clock
 from layers_map.model.events import Encoder
 from layers_map.model.time_columns import Timing, exact_nanos, number_range, to_spans
@@ -114,6 +114,30 @@ def test_a_column_may_tell_if_a_cell_of_it_does():
         cells = ["".join(rng.choices(pieces, k=rng.randint(1, 6))) for _ in range(2)]
         assert may_tell(cells) == may_tell([*cells, "x"]), cells
     assert may_tell(["1.5"] * 40 + ["2024-03-26"])
+
+
+@pytest.mark.parametrize("row", [0, CELLS_IN_A_SLICE - 1, CELLS_IN_A_SLICE, 2 * CELLS_IN_A_SLICE])
+def test_one_cell_counts_wherever_it_is_in_a_long_column(row):
+    def with_cell(cell):
+        cells = ["1.5"] * (2 * CELLS_IN_A_SLICE + 1)
+        cells[row] = cell
+        return cells
+
+    assert may_tell(with_cell("2024-03-26"))
+    assert not may_tell(with_cell("2.5"))
+    assert number_range(with_cell("-7")) == (-7, 1.5)
+    assert number_range(with_cell("7")) == (1.5, 7)
+    assert number_range(with_cell("seven")) is None
+    assert number_range(with_cell(None)) is None
+
+
+def test_the_uuids_of_a_long_table_count_its_rows():
+    stem, rows = "0" * 36, 9000
+    encoder = Encoder(event_format({"columns": []}, MEDIUM, {}))
+    clock = Clock(MediaScope(media_ref=MEDIUM), Fraction(500))
+    batches = encoder.encode({"onset": list(map(str, range(rows)))}, stem, clock)
+    uuids = [json.loads(text)["uuid"]["value"] for batch in batches for text in batch]
+    assert [int(uuid[24:], 16) for uuid in uuids] == list(range(rows))
 
 
 @pytest.mark.parametrize("rows", [3, 12, 30_000])
