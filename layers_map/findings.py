@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+import msgspec
+
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 PLACES_KEPT = 5
@@ -11,8 +13,7 @@ FURTHER_PLACES_KEPT = 10_000
 LISTED_ELSEWHERE = "withheld"  # This code needs no further places: `private/withheld` has them.
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(msgspec.Struct, frozen=True):
     """A kind of finding. Each package lists its own in a module named `codes`."""
 
     id: str
@@ -125,6 +126,4 @@ class Findings:
     @classmethod
     def from_json(cls, findings: Any) -> Self:
         """Read what `to_json` gave, and raise a ValueError for anything else."""
-        from msgspec import convert
-
-        return cls(convert(findings, list[Finding]))
+        return cls(msgspec.convert(findings, list[Finding]))

@@ -113,7 +113,7 @@ def named(name: str) -> Format:
 
 def is_remote(source: str | Path) -> bool:
     """Return whether a source is an address or an archive's short form, and names no file here."""
-    return isinstance(source, str) and bool(REMOTE.match(source)) and not os.path.lexists(source)
+    return isinstance(source, str) and not os.path.lexists(source) and bool(REMOTE.match(source))
 
 
 def open_source(source: str | Path | Source) -> Source:

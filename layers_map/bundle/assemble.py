@@ -139,10 +139,8 @@ def _write_unit(job: Job, keys: Keys, collection: str, unit: Unit) -> ImportResu
 
 
 def _write_withheld(writer: RecordWriter, owner: str, described: Described) -> None:
-    for path, value in described.withheld:
-        writer.withhold(owner, path, value)
-    for mask in described.masks:
-        writer.withhold(owner, IN_RECORDS, mask)
+    masks = [(IN_RECORDS, mask) for mask in described.masks]
+    writer.withhold(owner, [*described.withheld, *masks])
 
 
 def _masked(
@@ -160,8 +158,7 @@ def _masked(
         return record
     fields = to_json(record)
     masks = screen.mask(fields)
-    for mask in masks:
-        writer.withhold(uri, IN_RECORDS, mask)
+    writer.withhold(uri, [(IN_RECORDS, mask) for mask in masks])
     return msgspec.convert(fields, type(record)) if masks else record
 
 

@@ -172,13 +172,19 @@ class RecordWriter:
             line = line_of_struct(uri, membership, self._job.created_at)
         self._append(uri, membership, line)
 
-    def withhold(self, owner: str, path: str, value: WithheldValue | Mask) -> None:
-        """Keep a value of the source file `path` in `private/`, with the record `owner`."""
-        item = Withheld(key_of(head_uri(owner)), path, *value)
-        self._file("private/withheld").write(dump_withheld(item))
-        if item.reason != FORM:
-            self.result.names.add_withheld(item.at, item.reason, item.value)
-            self.findings.add(codes.WITHHELD, path, f"{item.name or 'the file'} ({item.reason})")
+    def withhold(self, owner: str, values: Iterable[tuple[str, WithheldValue | Mask]]) -> None:
+        """Keep values in `private/`, with the record `owner`. Each follows its file's path."""
+        key = key_of(head_uri(owner))
+        lines = []
+        for path, value in values:
+            item = Withheld(key, path, *value)
+            lines.append(dump_withheld(item))
+            if item.reason != FORM:
+                self.result.names.add_withheld(item.at, item.reason, item.value)
+                detail = f"{item.name or 'the file'} ({item.reason})"
+                self.findings.add(codes.WITHHELD, path, detail)
+        if lines:
+            self._file("private/withheld").writelines(lines)
 
     def note_participant(self, source_id: str, policy: ConsentPolicy) -> None:
         """Record that the source has this participant, and what their consent leads to."""

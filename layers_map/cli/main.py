@@ -1,11 +1,8 @@
 """The `layers-map` command. A command's module imports its work only when it runs."""
 
-import atexit
 import gc
 import io
-import os
 import sys
-from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
@@ -124,26 +121,3 @@ def main() -> None:
     `import` turns a dataset into a bundle: a folder of records that describe its participants,
     recordings and events. Most other commands work on a bundle.
     """
-
-
-def run() -> None:
-    """Run the command as a process of its own, which ends without taking its objects apart.
-
-    That would take a twentieth of a small import's time. Every other exit handler runs first.
-    """
-    statuses: list[int] = []
-
-    def leave() -> None:
-        with suppress(OSError):  # Python's own exit then says why the output was not written.
-            for status in statuses:
-                sys.stdout.flush()
-                sys.stderr.flush()
-                os._exit(status)
-
-    atexit.register(leave)
-    try:
-        main()
-    except SystemExit as ending:
-        if isinstance(ending.code, int) and sys.stdout and sys.stderr:
-            statuses.append(ending.code)
-        raise

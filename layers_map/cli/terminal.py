@@ -48,7 +48,8 @@ CONTROL = lazy_pattern(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 
 def printable(text: object) -> str:
     """Return text from a dataset without the characters that would steer a terminal."""
-    return CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    shown = str(text)
+    return shown if shown.isprintable() else CONTROL.sub(lambda match: ascii(match[0])[1:-1], shown)
 
 
 @contextmanager

@@ -30,10 +30,14 @@ class HasFeatures(Protocol):
 
 def to_text(value: Any) -> str:
     """Write a JSON value as a feature's text. A string stays bare unless it would read as JSON."""
-    is_plain_text = type(value) is str and (value.isascii() or not SURROGATE.search(value))
-    if is_plain_text and from_text(value) is value:
-        return str(value)
+    if type(value) is str and _is_unicode(value) and from_text(value) is value:
+        return value
     return jsontext.exact(value).decode()
+
+
+def _is_unicode(text: str) -> bool:
+    """Say whether a text can be written as UTF-8."""
+    return text.isascii() or not SURROGATE.search(text)
 
 
 def from_text(text: str) -> Any:
@@ -57,7 +61,7 @@ def shaped(value: Any, shape: Any, what: str) -> Any:
 @lru_cache(maxsize=4096)
 def _is_plain_key(key: str) -> bool:
     """Say whether a feature's key can stand in an entry as it is."""
-    if SURROGATE.search(key) or MARKED.search(key):
+    if not _is_unicode(key) or MARKED.search(key):
         return False
     return len(key.encode()) <= MAX_PLAIN_KEY_BYTES
 

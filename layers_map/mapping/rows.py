@@ -10,9 +10,10 @@ from typing import Any, Generic, NamedTuple
 import msgspec
 
 from layers_map.mapping.conversions import Context
-from layers_map.mapping.engine import NO_CONTEXT, NO_VALUE, Mapped, Rules, Step, Typed
+from layers_map.mapping.engine import NO_CONTEXT, NO_VALUE, Rules, Step, Typed
 from layers_map.mapping.features import to_text
 from layers_map.mapping.units import EXACT, decimal
+from layers_map.mapping.wire import Wire
 from layers_map.structs import Struct
 
 Column = Sequence[str | None]  # None is an unknown value
@@ -71,34 +72,37 @@ def read_rows(
 ) -> TypedRows[Typed]:
     """Read each row of a table into a Struct of this kind, and keep the cells that it loses."""
     count = row_count(columns)
-    rows = [Mapped({}, {}) for _ in range(count)]
+    objects: list[Wire] = [{} for _ in range(count)]
+    residues: list[dict[str, str]] = [{} for _ in range(count)]
     spelling: Spelling = {}
     for step in rules.steps(context):
         key = step.rule.key
         if key in columns or step.rule.default is not None:
-            words = _read_column(step, columns.get(key, [None] * count), rows)
+            words = _read_column(step, columns.get(key, [None] * count), objects, residues)
             if words:
                 spelling[key] = words
     for key, cells in columns.items():
         if key not in rules.keys:
-            for row, text in zip(rows, cells, strict=True):
+            for residue, text in zip(residues, cells, strict=True):
                 if text is not None:
-                    row.residue[key] = text
+                    residue[key] = text
     list_of_kind: Any = GenericAlias(list, kind)
-    structs = msgspec.convert([row.fields for row in rows], list_of_kind)
-    return TypedRows(structs, [row.residue for row in rows], spelling)
+    return TypedRows(msgspec.convert(objects, list_of_kind), residues, spelling)
 
 
-def _read_column(step: Step, cells: Column, rows: list[Mapped]) -> dict[str, str]:
-    """Put one column into the rows, and return its own words for slugs."""
+def _read_column(
+    step: Step, cells: Column, objects: list[Wire], residues: list[dict[str, str]]
+) -> dict[str, str]:
+    """Put one column into each row's JSON and residue, and return its own words for slugs."""
     may_recur = step.conversion is step.rule.conversion and len(cells) <= MAX_REMEMBERED_ROWS
     typed, words, lost = (_type_once if may_recur else _type_column)(step, tuple(cells))
     put = step.slots[0].put if len(step.slots) == 1 else step.put
-    for row, text in zip(rows, cells, strict=True):
-        if typed[text] is not None:
-            put(row.fields, typed[text])
+    for fields, value in zip(objects, map(typed.get, cells), strict=True):
+        if value is not None:
+            put(fields, value)
+    for residue, text in zip(residues, cells, strict=True) if lost else ():
         if text in lost:
-            row.residue[step.rule.key] = text
+            residue[step.rule.key] = text
     return dict(words)
 
 

@@ -123,10 +123,20 @@ def fraction(value: Any) -> Fraction | None:
 
 def to_integer(value: Any, exponent: int) -> int | None:
     """Return value × 10^exponent, rounded half to even, or None if the value is no number."""
-    number = _decimal_in(value) if type(value) is str else decimal(value)
+    if type(value) in (str, int, float):
+        return _remembered_integer(value, exponent)
+    return _rounded(value, exponent)
+
+
+def _rounded(value: Any, exponent: int) -> int | None:
+    number = decimal(value)
     if number is None:
         return None
     return round(number.scaleb(exponent, EXACT))
+
+
+# The sidecars of a dataset repeat their numbers, such as the times of a volume's slices.
+_remembered_integer = lru_cache(maxsize=4096, typed=True)(_rounded)
 
 
 def to_number(integer: int, exponent: int) -> int | float:

@@ -39,6 +39,8 @@ def objects(value: Any) -> Iterator[Wire]:
 
 def clip(text: str, limit: int) -> str:
     """Return the longest start of a text that takes at most `limit` bytes of UTF-8."""
+    if text.isascii():
+        return text[:limit]
     return text.encode(errors="replace")[:limit].decode(errors="ignore")
 
 
@@ -71,10 +73,19 @@ def clip_to_lexicon(value: Any, schema: Schema) -> Any:
         case "string":
             return _clip_text(value, schema) if type(value) is str else None
         case "array":
+            if _are_admitted_integers(value, schema["items"]):
+                return list(value[: schema.get("maxLength")])
             items = (clip_to_lexicon(item, schema["items"]) for item in value)
             admitted = [item for item in items if item is not None]
             return admitted[: schema.get("maxLength")] or None
     return _clip_object(value, schema)
+
+
+def _are_admitted_integers(items: Any, schema: Schema) -> bool:
+    """Say whether a list has only integers that their schema admits, going by its extremes."""
+    if schema["type"] != "integer" or set(map(type, items)) != {int}:
+        return False
+    return None not in (clip_to_lexicon(min(items), schema), clip_to_lexicon(max(items), schema))
 
 
 def _clip_object(value: Wire, schema: Schema) -> Wire | None:

@@ -27,6 +27,16 @@ def _uuid(*names: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-8{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
 
 
+@lru_cache(maxsize=16)  # The tables of one dataset mostly name the same channels.
+def _row_uuids(dataset: str, kind: str, names: tuple[str, ...]) -> list[str]:
+    occurrences: dict[str, int] = {}
+    uuids = []
+    for name in names:
+        occurrences[name] = occurrences.get(name, 0) + 1
+        uuids.append(_uuid(dataset, kind, name, str(occurrences[name])))
+    return uuids
+
+
 def key_of(uri: str) -> str:
     """Return the key in a record's URI, which has the form `at://DID/NSID/KEY`."""
     return uri.rpartition("/")[2]
@@ -116,9 +126,4 @@ class Keys(msgspec.Struct, frozen=True):
 
     def uuids(self, kind: str, names: list[str]) -> list[str]:
         """Return a uuid for each row of a table. Rows of one name are numbered in their order."""
-        occurrences: dict[str, int] = {}
-        uuids = []
-        for name in names:
-            occurrences[name] = occurrences.get(name, 0) + 1
-            uuids.append(self.uuid(kind, name, str(occurrences[name])))
-        return uuids
+        return list(_row_uuids(self.dataset, kind, tuple(names)))

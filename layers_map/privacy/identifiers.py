@@ -55,14 +55,14 @@ TOP_FOLDERS = (
     "home|Users|mnt|media|Volumes|scratch|root|data|gpfs|lustre|projects?|work|nfs|srv|tmp"
 )
 # A text is telling if it starts with a date, or holds an e-mail address or a local path.
-STARTS_WITH_A_DATE = lazy_pattern(rf"\s*(?:{'|'.join(DATES)})")
+DATES_AT_THE_START = [lazy_pattern(rf"\s*{date}") for date in DATES]
 ADDRESS_OR_PATH = lazy_pattern(
     r"(?P<contact>[\w.+-]@[\w-]{1,63}(?:\.[\w-]{1,63}){0,4}\.[A-Za-z]{2,})"
     r"|(?P<path>^(?:/(?!sub-|derivatives/|stimuli/|sourcedata/|code/)[^/\s]+/[^/\s]|~/)"
     rf"|(?<![\w/.:-])(?:/(?:{TOP_FOLDERS})/\w|[A-Za-z]:[\\/][\w.]|\\\\[\w.-]+\\|file://))",
     re.MULTILINE,
 )
-# Those two are slow to compile and to run, and can match only a text that has these.
+# Those are slow to compile and to run, and can match only a text that has these.
 DATE_START = lazy_pattern(
     r"\s*(?:\d{1,4}[-/._ ]{1,2}\w+\.?[-/._ ]\d|\d{8}|(?:\w+,? )?\w+\.? +\d\d?,? \S{4})"
 )
@@ -146,7 +146,7 @@ def value_reason(text: str) -> str | None:
     """Return why this text is withheld under any name, or None."""
     if not TELLING_MARK.search(text.translate(ZEROS)):
         return None
-    if DATE_START.match(text) and STARTS_WITH_A_DATE.match(text):
+    if DATE_START.match(text) and any(date.match(text) for date in DATES_AT_THE_START):
         return DATE
     match = ADDRESS_MARK.search(text) and ADDRESS_OR_PATH.search(text)
     if not match:

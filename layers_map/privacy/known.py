@@ -93,8 +93,7 @@ class KnownNames(msgspec.Struct):
         """Learn the names and identifiers in a withheld value, going by their keys."""
         if not at or reason == reasons.FORM:
             return
-        key = next((step for step in reversed(at) if isinstance(step, str)), "")
-        is_name, is_identifier = _what_key_holds(key)
+        key, is_name, is_identifier = _what_place_holds(tuple(at))
         if is_name and not _names_things(key, reason, value):
             for text in _short_texts(value):
                 self.add_name(text)
@@ -185,10 +184,14 @@ def _plain(word: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _what_key_holds(key: str) -> tuple[bool, bool]:
-    """Say whether a key, or the last step of a path, holds a name, and whether an identifier."""
+def _what_place_holds(at: Place) -> tuple[str, bool, bool]:
+    """Return a place's last key, whether that holds a name, and whether an identifier.
+
+    Of a key that is a path, the last step counts.
+    """
+    key = next((step for step in reversed(at) if isinstance(step, str)), "")
     joined = "".join(words_of(key.rpartition("/")[2]))
-    return bool(NAME_KEY.search(joined)), bool(IDENTIFIER_KEY.search(joined))
+    return key, bool(NAME_KEY.search(joined)), bool(IDENTIFIER_KEY.search(joined))
 
 
 def _names_things(key: str, reason: str, value: Any) -> bool:

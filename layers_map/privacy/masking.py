@@ -72,7 +72,9 @@ NO_TEXT = lazy_pattern(
 )
 UUID_VALUE = lazy_pattern(rb'":{"value":"[0a-f-]{36}"')  # in a shape
 FEATURE_KEY = lazy_pattern(rb'"key":\s*"([^"]*)"')
+BETWEEN_FEATURES = b'"},{"key":"'
 MAX_REMEMBERED_TEXTS = 50_000
+MAX_REMEMBERED_BYTES = 300  # of a run of texts. A longer one has a digest or a link of its own.
 FEW_WORDS = 24  # Up to so many in all names, one pass over a line for each is the quickest way.
 ZERO_BYTES = bytes.maketrans(b"123456789", b"000000000")
 
@@ -85,21 +87,29 @@ class _ShapeFilter:
 
     def __init__(self, test: Callable[[str], bool]) -> None:
         self._test = test
-        self._failed: set[bytes] = set()
+        self._failed: set[bytes] = set()  # the shapes of texts, and of runs of texts that all fail
 
     def texts_in(self, line: bytes) -> set[bytes]:
         """Return those texts of a line whose shapes pass the test."""
         shape = line.translate(ZERO_BYTES)
         # Between their uuids, most channels or events of a record have one and the same shape.
-        distinct_parts = b'"'.join(set(UUID_VALUE.split(shape)))
-        new = set(filterfalse(self._failed.__contains__, distinct_parts.split(b'"')))
+        distinct_parts = BETWEEN_FEATURES.join(set(UUID_VALUE.split(shape)))
+        # So have most features of a dataset's records.
+        features = self._new(distinct_parts.split(BETWEEN_FEATURES))
+        new = self._new(b'"'.join(features).split(b'"'))
         passed = {one for one in filterfalse(NO_TEXT.fullmatch, new) if self._test(_text_of(one))}
+        if passed:
+            features = {feature for feature in features if passed.isdisjoint(feature.split(b'"'))}
         if len(self._failed) > MAX_REMEMBERED_TEXTS:
             self._failed.clear()
         self._failed |= new - passed
+        self._failed.update(feature for feature in features if len(feature) < MAX_REMEMBERED_BYTES)
         if not passed:
             return set()
         return set(compress(line.split(b'"'), map(passed.__contains__, shape.split(b'"'))))
+
+    def _new(self, shapes: list[bytes]) -> set[bytes]:
+        return set(filterfalse(self._failed.__contains__, shapes))
 
 
 _hinting = _ShapeFilter(has_a_hint)  # A hint holds under any settings, so all screens share this.

@@ -474,8 +474,10 @@ class Screen:
                 reason = _text_reason(key, value) if is_defined(key, value) else reasons.UNDEFINED
             if reason:
                 withheld.append(WithheldValue((key,), reason, value))
-            else:
+            elif isinstance(value, (dict, list)):
                 public[key] = self._inside(value, (key,), withheld)
+            else:
+                public[key] = value
         return public, withheld
 
     def key_reason(self, name: str, value: Any) -> str | None:

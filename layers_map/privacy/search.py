@@ -45,6 +45,9 @@ MARKS = {
 # most texts are passed at the cost of one lookup.
 ZEROS = str.maketrans("123456789", "000000000")
 MONTH_SIGN = r"(?:jan|feb|m[aä][riy]|apr|ju[ln]|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}"
+RECORD_NUMBER_SIGN = (
+    r"(?:mrn|ssn|nhs|bsn|medic|insur|passp|secur|record|patient|hospi|case)\D{0,30}0[0 -]{4}"
+)
 # The shape of whatever is searched for, in lower case, holds one of these. They are apart because
 # a search is five times as fast if each of its alternatives starts with a plain character.
 HINTS = (
@@ -53,9 +56,7 @@ HINTS = (
         r"|0000[-/._]00?[-/._]0|0[-/._]00?[-/._]0000|00[- ]?y"
     ),
     lazy_pattern(rf"{MONTH_SIGN}[-_ /.,]{{0,4}}0"),
-    lazy_pattern(
-        r"(?:mrn|ssn|nhs|bsn|medic|insur|passp|secur|record|patient|hospi|case)\D{0,30}0[0 -]{4}"
-    ),
+    lazy_pattern(RECORD_NUMBER_SIGN),
     lazy_pattern(
         r"@|::|:[0a-f]{1,4}:\w+:|~/|home[/\\]|users[/\\]|settings[/\\]|aged?\W+00"
         r"|ses-000000|patient(?: name)? ?[:=]"
@@ -162,10 +163,8 @@ SIGNS = {
     ),
     reasons.CONTACT: lazy_pattern("@"),
     reasons.LOCAL_PATH: lazy_pattern(r"home/|users|settings|~/"),
-    reasons.RECORD_NUMBER: lazy_pattern(
-        r"mrn|ssn|nhs|bsn|medic|insur|passp|secur|record[ _]?[n#]|patient|hospi|case|000-00-0000"
-    ),
-    reasons.IDENTIFYING: lazy_pattern(r"m(?:rs?|s)\.? [a-z]|patient"),
+    reasons.RECORD_NUMBER: lazy_pattern(f"{RECORD_NUMBER_SIGN}|000-00-0000"),
+    reasons.IDENTIFYING: lazy_pattern(r"m(?<!\wm)(?:rs?|s)\.? [a-z]|patient(?: name)? ?[:=]"),
     reasons.OLD_AGE: lazy_pattern(r"00[- ]?y|aged?\W+00"),
     reasons.IP_ADDRESS: lazy_pattern(r"00\.00?0?\.00?0?\.0|:[0a-f]{1,4}:"),
     reasons.TELEPHONE: lazy_pattern(

@@ -16,7 +16,7 @@ from layers_map.privacy.identifiers import (
     ADDRESS_MARK,
     ADDRESS_OR_PATH,
     DATE_START,
-    STARTS_WITH_A_DATE,
+    DATES_AT_THE_START,
 )
 from layers_map.privacy.known import KnownNames
 from layers_map.privacy.masking import NO_TEXT, NameSearch, RecordScreen
@@ -76,7 +76,7 @@ def test_no_search_that_is_skipped_would_find_anything(hides_dates):
 
 
 def test_a_date_at_the_start_and_an_address_have_the_marks_that_are_looked_for_first():
-    dates = [text for text in texts("marks") if STARTS_WITH_A_DATE.match(text)]
+    dates = [text for text in texts("marks") if any(one.match(text) for one in DATES_AT_THE_START)]
     addresses = [text for text in texts("marks") if ADDRESS_OR_PATH.search(text)]
     assert min(len(dates), len(addresses)) > 100
     assert [text for text in dates if not DATE_START.match(text)] == []

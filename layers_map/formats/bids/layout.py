@@ -112,9 +112,12 @@ def _whole_floats(text: str) -> int | float:
 
 def fingerprint(value: Any) -> str:
     """Return a checksum that ignores the order of a JSON value's keys and how numbers are spelt."""
-    if type(value) not in (str, int):
-        value = jsontext.parse_loosely(jsontext.spaced(value), parse_float=_whole_floats)
-    return _checksum(value)
+    return _fingerprint_of_json(jsontext.exact(value))
+
+
+@lru_cache(maxsize=1024)
+def _fingerprint_of_json(text: bytes) -> str:
+    return _checksum(jsontext.parse_loosely(text, parse_float=_whole_floats))
 
 
 def _checksum(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -17,7 +18,7 @@ from layers_map.mapping.conversions import Context, given
 from layers_map.mapping.engine import Rules
 from layers_map.mapping.features import feature_map, features_of, prefixed, to_text
 from layers_map.mapping.references import local_ref
-from layers_map.mapping.rows import read_rows
+from layers_map.mapping.rows import Columns, read_rows
 from layers_map.mapping.units import unit_named
 from layers_map.privacy.withheld import WithheldValue
 from layers_map.signals.headers import Header
@@ -46,16 +47,24 @@ MIN_SENSORS_OF_A_CAP = 8
 Part = TypeVar("Part", SignalChannel, SensorSpec)
 
 
-class MappedTable(msgspec.Struct, Generic[Part], eq=False):
+class MappedTable(msgspec.Struct, Generic[Part], eq=False, dict=True):
     """A table of channels or sensors, typed. Recordings with equal tables share one."""
 
     parts: list[Part] = []
     uuids: dict[str, str] = {}  # by name
     layout: FileLayout = {}
-    fingerprint: str = ""
+    columns: Columns = {}  # the public ones
     withheld: list[WithheldValue] = []
     remarks: list[Remark] = []
-    rates: frozenset[str | None] = frozenset()  # the cells of the column sampling_frequency
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return layout.table_fingerprint(self.columns)
+
+    @cached_property
+    def rates(self) -> frozenset[str | None]:
+        """The distinct cells of the column sampling_frequency."""
+        return frozenset(self.columns.get("sampling_frequency", ()))
 
 
 class _MappedFrame(msgspec.Struct, frozen=True):
@@ -252,10 +261,9 @@ class MontageReader:
             parts=parts,
             uuids=by_name,
             layout=table_layout,
-            fingerprint=layout.table_fingerprint(public),
+            columns=public,
             withheld=withheld + screening.around_rows(table, table_layout["columns"]),
             remarks=table_remarks,
-            rates=frozenset(public.get("sampling_frequency", ())),
         )
 
     # Sensors.

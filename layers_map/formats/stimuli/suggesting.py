@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
-from dataclasses import replace
 from pathlib import PurePosixPath
+
+from msgspec.structs import replace
 
 from layers_map import jsontext
 from layers_map.bundle.presenting import TASK_IN_PATH

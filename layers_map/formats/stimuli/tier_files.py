@@ -102,8 +102,9 @@ def read_tiers(raw: bytes, names: list[str], stimulus: StimulusSettings) -> list
 def looks_like_a_tier(start: str) -> bool:
     """Say whether the start of a text is the header of a table with times and words or phones."""
     names = _names_in(start.partition("\n")[0])
-    starts = _spellings(START_NAMES, TEXT_NAMES)
-    return bool(names & {"word", *PHONE_NAMES}) and not names.isdisjoint(starts)
+    if names.isdisjoint({"word", *PHONE_NAMES}):
+        return False
+    return not names.isdisjoint(_spellings(START_NAMES, TEXT_NAMES))
 
 
 # Tables.
