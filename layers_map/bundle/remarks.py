@@ -1,6 +1,6 @@
 """Findings on what the rules could not type, or had to round."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from layers_map.bundle import codes
@@ -13,21 +13,18 @@ Remark = tuple[Code, str]  # a finding's code, and the source's key that it is a
 
 
 def remarks(
-    rules: Rules, residues: Iterable[Mapping[str, Any]], context: Context = NO_CONTEXT
+    rules: Rules, residues: Sequence[Mapping[str, Any]], context: Context = NO_CONTEXT
 ) -> list[Remark]:
     """Return one remark for each key whose residue stands where a typed value should have."""
-    steps = {step.rule.key: step for step in rules.steps(context)}
+    keys = {key for residue in residues for key in residue}
     distinct: dict[Remark, None] = {}
-    seen: set[tuple[str, str]] = set()  # The cells of a table repeat.
-    for residue in residues:
-        for key in sorted(residue.keys() & steps.keys()):
-            value = residue[key]
-            if isinstance(value, str):
-                if (key, value) in seen:
-                    continue
-                seen.add((key, value))
-            code = _code_for(steps[key], value)
-            if code:
+    for step in rules.steps_for(keys, context):
+        key = step.rule.key
+        values = [residue[key] for residue in residues if key in residue]
+        if set(map(type, values)) == {str}:
+            values = list(dict.fromkeys(values))  # The cells of a table repeat.
+        for value in values:
+            if code := _code_for(step, value):
                 distinct[code, key] = None
     return list(distinct)
 

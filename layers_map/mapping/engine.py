@@ -7,7 +7,7 @@ Rules name their fields by paths, so the engine works on a record's JSON. `Rules
 `Rules.write` give and take Structs.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -203,11 +203,19 @@ class Rules:
 
     def steps(self, context: Context = NO_CONTEXT) -> list[Step]:
         """Return the rules, with the conversions that they have in one file."""
-        steps = list(self._steps_without_context)
-        for index, rule in enumerate(self.rules):
+        return self.steps_for(self.keys, context)
+
+    def steps_for(self, keys: Container[str], context: Context) -> list[Step]:
+        """Return those of the `steps` that read one of these keys, or that have a default."""
+        steps = []
+        for step in self._steps_without_context:
+            rule = step.rule
+            if rule.key not in keys and rule.default is None:
+                continue
             if isinstance(rule.conversion, Contextual):
-                conversion = rule.conversion.make(rule.key, context)
-                steps[index] = Step(rule, self.slots[index], conversion)
+                steps.append(Step(rule, step.slots, rule.conversion.make(rule.key, context)))
+            else:
+                steps.append(step)
         return steps
 
     @cached_property
@@ -237,7 +245,7 @@ class Rules:
 
     def forward(self, source: Mapping[str, Any], context: Context = NO_CONTEXT) -> Mapped:
         """Return a source document's typed fields, and every value that they do not give back."""
-        return forward(self.steps(context), source)
+        return forward(self.steps_for(source, context), source)
 
     def backward(
         self, fields: Wire, residue: Mapping[str, Any], context: Context = NO_CONTEXT

@@ -140,9 +140,10 @@ def set_features(holder: Wire, features: Mapping[str, str]) -> None:
 
 def joined(features: dict[str, str]) -> dict[str, str]:
     """Return the features that these entries hold. The argument may be changed."""
-    marked = [key for key in features if "#" in key and MARKED.search(key)]
-    if not marked:
+    all_keys = " ".join(features)
+    if MORE not in all_keys and LONG not in all_keys:
         return features
+    marked = list(filter(MARKED.search, features))
     for key in marked:
         if key.endswith(f"{MORE}1"):
             _join_pieces(features, key.removesuffix(f"{MORE}1"))

@@ -75,12 +75,11 @@ def read_rows(
     objects: list[Wire] = [{} for _ in range(count)]
     residues: list[dict[str, str]] = [{} for _ in range(count)]
     spelling: Spelling = {}
-    for step in rules.steps(context):
+    for step in rules.steps_for(columns, context):
         key = step.rule.key
-        if key in columns or step.rule.default is not None:
-            words = _read_column(step, columns.get(key, [None] * count), objects, residues)
-            if words:
-                spelling[key] = words
+        words = _read_column(step, columns.get(key, [None] * count), objects, residues)
+        if words:
+            spelling[key] = words
     for key, cells in columns.items():
         if key not in rules.keys:
             for residue, text in zip(residues, cells, strict=True):

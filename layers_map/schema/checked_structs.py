@@ -31,6 +31,12 @@ USUAL_FIELDS: dict[type[Struct], tuple[str, ...]] = {
     SignalSpan: ("scope", "start_nanos", "ending_nanos", "start_sample", "end_sample"),
     MediaScope: ("media_ref",),
 }
+# Most imports check no record that has one of these. Events are written without that check.
+SELDOM_FIELDS = frozenset(
+    {"anchor", "annotations", "audio", "video", "document", "eyeTracking", "presentation"}
+    | {"languageProfiles", "languageRefs"}
+)
+DECLINED: Schema = {"type": "unknown"}
 
 
 class DecodedLine(Protocol):
@@ -57,9 +63,28 @@ def checking_decoder(nsid: str, lean: bool = False) -> Decoder[DecodedLine]:
     A `lean` one also declines an event that has more than the `USUAL_FIELDS`. Its events take half
     the memory. They are no instances of `Annotation`, but each of that class's fields can be read.
     """
+    return _line_decoder(_defined_struct(RECORD_TYPES[nsid], nsid, lean))
+
+
+@cache
+def narrow_decoder(nsid: str) -> Decoder[DecodedLine]:
+    """Return a checking decoder that also declines a record with any of the `SELDOM_FIELDS`.
+
+    Those of all types together are built in two thirds of the time.
+    """
+    schema = definition(nsid)
+    properties = dict(schema["properties"])
+    for name in SELDOM_FIELDS & properties.keys():
+        is_list = properties[name]["type"] == "array"
+        properties[name] = properties[name] | {"items": DECLINED} if is_list else DECLINED
+    narrowed = schema | {"properties": properties}
+    return _line_decoder(_checking_struct(RECORD_TYPES[nsid], narrowed, lean=False))
+
+
+def _line_decoder(record: type) -> Decoder[DecodedLine]:
     fields: list[Any] = [
         ("uri", _formatted("at-uri", None)),
-        ("value", _defined_struct(RECORD_TYPES[nsid], nsid, lean)),
+        ("value", record),
         ("cid", str, None),  # a PDS lists a record with its cid
     ]
     line: Any = defstruct("Line", fields, gc=False, forbid_unknown_fields=True)

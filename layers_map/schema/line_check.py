@@ -4,17 +4,24 @@ Nearly every record is valid and ordinary, and a compiled decoder can tell. What
 declines goes to the models, which decide and word the problems.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import MsgspecError
+from msgspec.json import Decoder
 
 from layers_map import jsontext
 from layers_map.errors import did_you_mean
 from layers_map.patterns import lazy_pattern
 from layers_map.records.formats import is_valid
-from layers_map.schema.checked_structs import DecodedLine, checking_decoder, plain_decoder
+from layers_map.schema.checked_structs import (
+    DecodedLine,
+    checking_decoder,
+    narrow_decoder,
+    plain_decoder,
+)
 from layers_map.schema.lexicon import Schema, definition, record_types
 from layers_map.structs import Record
 
@@ -55,7 +62,7 @@ def check_line(line: bytes) -> Problems:
 
 def is_surely_valid(line: bytes) -> bool:
     """Say quickly whether a line is valid and ordinary. If not, only `check_line` can tell."""
-    return _quick_check(line) is not None
+    return bool(_quick_check(line, narrow_decoder) or _quick_check(line))
 
 
 def check_value(value: dict[str, Any]) -> Problems:
@@ -64,7 +71,7 @@ def check_value(value: dict[str, Any]) -> Problems:
         line = jsontext.strict({"uri": _ANY_URI, "value": value})
     except jsontext.EncodeError:
         return _judge_value(value)
-    return [] if _quick_check(line) else _judge_value(value)
+    return [] if is_surely_valid(line) else _judge_value(value)
 
 
 def unknown_fields(node: Any, schema: Schema) -> Iterator[tuple[str, Schema]]:
@@ -89,7 +96,7 @@ def decode_line(line: bytes, *, lean: bool = False) -> Decoded | None:
     The Struct is for reading only: it may be of a subclass that cannot be pickled.
     With `lean`, its events may be lean ones, which `checking_decoder` describes.
     """
-    passed = _quick_check(line, lean=True) if lean else None
+    passed = _quick_check(line, partial(checking_decoder, lean=True)) if lean else None
     passed = passed or _quick_check(line)
     if passed:
         decoded, has_real_text = passed
@@ -106,13 +113,15 @@ def decode_line(line: bytes, *, lean: bool = False) -> Decoded | None:
     return Decoded(decoded.uri, decoded.value, is_ordinary=False)
 
 
-def _quick_check(line: bytes, *, lean: bool = False) -> tuple[DecodedLine, bool] | None:
+def _quick_check(
+    line: bytes, decoder_for: Callable[[str], Decoder[DecodedLine]] = checking_decoder
+) -> tuple[DecodedLine, bool] | None:
     """Decode a line if it is surely valid, and say whether its texts are then the real ones."""
     match = _TYPE.search(line)
     nsid = match[1].decode() if match else ""
     if nsid not in record_types():
         return None
-    decode = checking_decoder(nsid, lean).decode
+    decode = decoder_for(nsid).decode
     try:
         is_escaped = b"\\" in line and _WIDE_ESCAPE.search(line)
         if not is_escaped and line.isascii():

@@ -7,7 +7,15 @@ import pytest
 
 from layers_map import InputError
 from layers_map.mapping.grounding.ror import ror_table
-from layers_map.mapping.grounding.tables import TAXA, anatomy_table, species_table
+from layers_map.mapping.grounding.tables import (
+    ABBREVIATION,
+    TAXA,
+    TERMS_FOLDER,
+    Table,
+    Term,
+    anatomy_term,
+    species_term,
+)
 
 
 @pytest.mark.parametrize(
@@ -20,12 +28,12 @@ from layers_map.mapping.grounding.tables import TAXA, anatomy_table, species_tab
     ],
 )
 def test_a_species_is_found_by_its_name_or_a_synonym(word, taxon, name):
-    term = species_table().find(word)
+    term = species_term(word)
     assert (term.identifier, term.name) == (taxon, name)
 
 
 def test_the_lexicons_species_agree_with_the_published_table():
-    found = {slug: species_table().find(slug.replace("-", " ")) for slug in TAXA}
+    found = {slug: species_term(slug.replace("-", " ")) for slug in TAXA}
     absent = {slug for slug, term in found.items() if term is None}
     assert absent <= {"pan-troglodytes", "taeniopygia-guttata"}
     assert all(term.identifier == TAXA[slug] for slug, term in found.items() if term)
@@ -42,8 +50,19 @@ def test_the_lexicons_species_agree_with_the_published_table():
     ],
 )
 def test_anatomy_matches_exactly(word, identifier):
-    term = anatomy_table().find(word)
+    term = anatomy_term(word)
     assert (term and term.identifier) == identifier
+
+
+def test_each_anatomical_word_means_what_it_does_in_the_whole_table():
+    lines = (TERMS_FOLDER / "anatomy.tsv").read_text("utf-8").splitlines()[1:]
+    rows = list(csv.reader(lines, dialect="excel-tab"))
+    whole = Table(
+        Term(number, name, [word for word in synonyms if not ABBREVIATION.fullmatch(word)])
+        for number, name, *synonyms in rows
+    )
+    words = [word for row in rows for word in row[1:]]
+    assert list(map(anatomy_term, words)) == list(map(whole.find, words))
 
 
 ORGANISATIONS = [

@@ -7,6 +7,7 @@ import pytest
 
 from layers_map.records import RECORD_TYPES
 from layers_map.schema import line_check
+from layers_map.schema.checked_structs import SELDOM_FIELDS
 from layers_map.schema.line_check import check_line, check_value, decode_line
 from tests.schema import made_up
 
@@ -36,6 +37,8 @@ def test_the_quick_check_agrees_with_the_models(nsid):
         assert (not check_value(value)) == expected, value
         assert (not check_line(text)) == expected, text
         assert (decode_line(text) is not None) == expected, text
+        usual = {name: field for name, field in value.items() if name not in SELDOM_FIELDS}
+        assert (not check_value(usual)) == models_accept(nsid, usual), usual
     assert 40 < sum(verdicts) < 360
 
 

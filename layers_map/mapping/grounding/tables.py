@@ -5,8 +5,10 @@ The species and the anatomical terms ship in the folder `terms`, whose NOTICE.md
 
 import csv
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 
 import msgspec
@@ -83,25 +85,34 @@ def _read_rows(file_name: str) -> Iterator[list[str]]:
         yield from rows
 
 
-def _read_terms(file_name: str) -> Iterator[Term]:
-    for identifier, name, *synonyms in _read_rows(file_name):
-        yield Term(identifier, name, synonyms)
+@cache
+def _species_table() -> Table:
+    return Table(
+        Term(taxon, name, synonyms) for taxon, name, *synonyms in _read_rows("species.tsv")
+    )
+
+
+def species_term(word: str) -> Term | None:
+    """Return the species that a word means. Its identifier is an NCBI taxon."""
+    return _species_table().find(word)
 
 
 @cache
-def species_table() -> Table:
-    """Return the table of species, whose identifiers are NCBI taxa."""
-    return Table(_read_terms("species.tsv"))
+def _anatomy_rows() -> dict[str, list[list[str]]]:
+    """Return the rows that have each word, by its `spelling`. The file's words are regular."""
+    rows = defaultdict(list)
+    for row in _read_rows("anatomy.tsv"):
+        for word in row[1:]:
+            rows[word.replace("_", " ").casefold()].append(row)
+    return rows
 
 
-@cache
-def anatomy_table() -> Table:
-    """Return the table of UBERON terms, without their ambiguous abbreviations."""
+def anatomy_term(word: str) -> Term | None:
+    """Return the UBERON term that a word means, unless that is an ambiguous abbreviation."""
     terms = []
-    for term in _read_terms("anatomy.tsv"):
-        synonyms = [synonym for synonym in term.synonyms if not ABBREVIATION.fullmatch(synonym)]
-        terms.append(Term(term.identifier, term.name, synonyms))
-    return Table(terms)
+    for number, name, *synonyms in _anatomy_rows().get(spelling(word), ()):
+        terms.append(Term(number, name, list(filterfalse(ABBREVIATION.fullmatch, synonyms))))
+    return Table(terms).find(word)
 
 
 @cache

@@ -12,9 +12,9 @@ from layers_map.mapping.grounding.tables import (
     TAXA,
     Table,
     Term,
-    anatomy_table,
+    anatomy_term,
     mouse_atlas_terms,
-    species_table,
+    species_term,
     spelling,
 )
 from layers_map.mapping.licences import spdx_id
@@ -42,7 +42,7 @@ KINDS: dict[str, tuple[ids.KnowledgeBase, ...]] = {
     "software": (ids.RRID, ids.WIKIDATA),
     "license": (),
 }
-SHIPPED_TABLES = {"species": species_table, "anatomy": anatomy_table}
+SHIPPED_TABLES = {"species": species_term, "anatomy": anatomy_term}
 # The published term for each modality whose slug is ours.
 MODALITY_TERMS = {
     EXTRACELLULAR: (ids.OBI, Term("0000454", "extracellular electrophysiology recording assay")),
@@ -103,8 +103,7 @@ class Vocabulary:
         if kind == "anatomy":
             word = LISTED_REGION.sub(r"\1", word)
         if kind in SHIPPED_TABLES:
-            table = SHIPPED_TABLES[kind]()
-            return table.find(word)
+            return SHIPPED_TABLES[kind](word)
         if self._organisations and KINDS[kind] is ORGANISATION:
             return self._organisations.find(word)
         return None
