@@ -26,7 +26,7 @@ OTHERS = [
 ]
 
 
-def against(peers, sources, scratch, rounds=5):
+def against(peers, sources, scratch, rounds=11):
     """Print how many times as fast as each peer the import is, and give those ratios."""
     table("Input", "`import`", *peers)
     ratios = []
