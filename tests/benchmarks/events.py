@@ -17,7 +17,7 @@ from tests.benchmarks.timing import LAYERS_MAP, median_cost, row, run, table
 from tests.release.running import CHECKOUT, COMMIT, cached, unpack_release
 
 LARGE_ROWS = 2_000_000
-ROUNDS = 3
+ROUNDS = 5
 EVENTS = "import layers_map as m, sys; b = m.Bundle.open(sys.argv[1]); b.events(b.media[0])"
 KINDS = ("stimulus", "response", "fixation", "feedback", "cue", "blink", "rest")
 PICTURES = 400

@@ -20,13 +20,14 @@ import numpy as np
 
 import layers_map
 from tests.benchmarks.events import release_path
-from tests.benchmarks.timing import row, table
+from tests.benchmarks.timing import Cost, median_cost, row, table
 from tests.pds.made import GRANTED
 from tests.pds.servers import Account, reference_pds, why_not
 from tests.release.running import CHECKOUT
 
 ROW = [{"onset": 1.0, "duration": 1.0, "label": "x"}]
 EVENTS, RATE = 100, 10
+ROUNDS = 3
 
 
 def make(root, recordings, channels=32, with_samples=True):
@@ -159,13 +160,16 @@ def times(scratch, recordings, pds):
 
 
 def growth(scratch, recordings=40):
-    """Print seconds of CPU time in one process, which has loaded all its libraries before."""
+    """Print the least CPU time of each step, in one process that has loaded its libraries."""
     warnings.simplefilter("ignore")
+    sizes = (recordings, 10 * recordings)
     with nullcontext() if why_not() else reference_pds() as pds:
-        _, small, large = (times(scratch, size, pds) for size in (2, recordings, 10 * recordings))
+        names = list(times(scratch, 2, pds))
+        rounds = [{size: times(scratch, size, pds) for size in sizes} for _ in range(ROUNDS)]
     table("Command or call", f"{recordings} recordings", f"{10 * recordings}", "Growth")
-    for name, seconds in small.items():
-        row(name, f"{seconds:.2f} s", f"{large[name]:.2f} s", f"{large[name] / seconds:.1f}×")
+    for name in names:
+        small, large = (min(one[size][name] for one in rounds) for size in sizes)
+        row(name, f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}×")
 
 
 # The release has no module of ours, so this script stands alone.
@@ -194,22 +198,31 @@ print(sum(os.times()[:4]) - start, resource.getrusage(resource.RUSAGE_SELF).ru_m
 BESIDE_THE_RELEASE = {(1000, 32): ["events", "annotate"], (500, 1024): ["edit", "report"]}
 
 
+def cost_of_script(source, folder, task, python_path):
+    """Run one task with the layers-map at `python_path`. Its bundle stays in `folder`."""
+    folder.mkdir(exist_ok=True)
+    command = [sys.executable, "-c", SCRIPT, source, folder, task]
+    env = os.environ | {"PYTHONPATH": python_path}
+    printed = subprocess.check_output(command, env=env, cwd=folder)
+    shutil.rmtree(folder / "edited", ignore_errors=True)
+    (folder / "report.html").unlink(missing_ok=True)
+    return Cost(*map(float, printed.split()))
+
+
 def loops(scratch):
     """Print seconds of CPU time and peak memory for the working tree and for the release."""
     table("Recordings", "Channels", "Task", "Now", "Release 0.1.0", "Ratio")
+    paths = {"now": str(CHECKOUT), "release": release_path()}
     for (recordings, channels), tasks in BESIDE_THE_RELEASE.items():
         source = make(scratch / f"source{channels}", recordings, channels, with_samples=False)
         for task in tasks:
-            costs = []
-            for name, path in (("now", str(CHECKOUT)), ("release", release_path())):
+            costs = {name: [] for name in paths}
+            for name in [*paths] * ROUNDS:
                 folder = scratch / f"{name}{channels}"
-                folder.mkdir(exist_ok=True)
-                command = [sys.executable, "-c", SCRIPT, source, folder, task]
-                env = os.environ | {"PYTHONPATH": path}
-                printed = subprocess.check_output(command, env=env, cwd=scratch)
-                costs.append(list(map(float, printed.split())))
-            cells = [f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes in costs]
-            row(recordings, channels, task, *cells, f"**{costs[1][0] / costs[0][0]:.1f}×**")
+                costs[name].append(cost_of_script(source, folder, task, paths[name]))
+            ours, theirs = map(median_cost, costs.values())
+            ratio = theirs.seconds / ours.seconds
+            row(recordings, channels, task, ours, theirs, f"**{ratio:.1f}×**")
 
 
 if __name__ == "__main__":

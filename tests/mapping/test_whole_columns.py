@@ -16,6 +16,7 @@ from layers_map.formats.bids.event_tables import event_format
 from layers_map.formats.bids.rules import SENSORS
 from layers_map.mapping.conversions import Context
 from layers_map.mapping.rows import CELLS_IN_A_SLICE, read_rows
+from layers_map.mapping.wire import clip_to_lexicon
 from layers_map.model.clock import Clock
 from layers_map.model.events import Encoder
 from layers_map.model.time_columns import Timing, exact_nanos, number_range, to_spans
@@ -168,3 +169,13 @@ def test_scaled_numbers_are_those_of_single_cells(seed):
         whole = read_rows(SENSORS, SensorSpec, dict.fromkeys(keys, cells), context)
         single = read_rows(SENSORS, SensorSpec, dict.fromkeys(keys, (*cells, "odd")), context)
         assert (whole[0], whole[1]) == (single[0][:-1], single[1][:-1]), cells
+
+
+def test_a_list_of_integers_keeps_those_within_the_limits():
+    rng = random.Random(0)
+    schema = {"type": "array", "maxLength": 3, "items": {"type": "integer", "minimum": 0}}
+    numbers = [0, 1, 7, 2**53 - 1]
+    for _ in range(300):
+        items = rng.choices([*numbers * 3, -1, 2**53, 1.0, True, None], k=rng.randrange(6))
+        admitted = [item for item in items if type(item) is int and item in numbers]
+        assert clip_to_lexicon(items, schema) == (admitted[:3] or None), items
