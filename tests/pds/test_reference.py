@@ -13,6 +13,7 @@ import pytest
 from layers_map.api.bundle import Bundle
 from layers_map.api.importing import import_dataset
 from layers_map.api.publishing import pull
+from layers_map.sources.receipts import RECEIPT
 from tests.nsids import LAYER, MEDIA, MEMBERSHIP, PARTICIPANT, SESSION
 from tests.pds.made import GRANTED
 from tests.pds.servers import HOW, Account
@@ -63,6 +64,7 @@ def content(path):
 
 def exported(bundle, form, output):
     Bundle.open(bundle).export(form, output)
+    (output / RECEIPT).unlink()  # An NWB file's checksum changes with the time of writing.
     return {path.relative_to(output): content(path) for path in output.rglob("*") if path.is_file()}
 
 
