@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,12 @@ import layers_map
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The libraries that the tests load stay to the end, so the collector need not search them."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
 
 
 def _folder(variable, what):

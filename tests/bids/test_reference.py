@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -86,11 +87,19 @@ def check_events(source, saved):
     assert seen >= {path for path in source.glob("sub-*/**/*_events.tsv") if path.exists()}
 
 
+@pytest.fixture(scope="module")
+def lexicon_checker(checkers):
+    """The functions of check_bundle.py, which takes longer to start than to check most datasets."""
+    return runpy.run_path(str(checkers / "check_bundle.py"))
+
+
 @pytest.mark.parametrize("name", DATASETS or ["none"])
-def test_a_dataset_imports_validly_and_exports_the_same(name, reference, checkers, tmp_path):
+def test_a_dataset_imports_validly_and_exports_the_same(
+    name, reference, checkers, lexicon_checker, tmp_path
+):
     source, bundle = reference / name, tmp_path / "bundle"
     assert not layers_map.import_dataset(source, bundle).findings.failed()
-    judge(checkers, "check_bundle.py", bundle)
+    assert list(lexicon_checker["problems"](lexicon_checker["load"](bundle))) == []
     assert not layers_map.validate(bundle).failed()
     saved = Saved(bundle)
     check_events(source, saved)
