@@ -310,6 +310,26 @@ def test_a_row_for_each_phone_gives_each_word_once(tmp_path, header):
     assert phones == [("S", 0, 0.25), ("OW", 0.25, 0.75), ("Z", 1, 1)]
 
 
+def test_phones_without_times_of_their_own_do_not_repeat_their_word(tmp_path):
+    table = tsv("word|start|end|phone", "so|0|1|S", "so|0|1|OW", "so|1|2|S", "so|1|2|OW")
+    bundle = study(tmp_path, {TABLE: table})
+    assert own_rows(bundle, "words", "text", "onset", "duration") == [("so", 0, 1), ("so", 1, 1)]
+
+
+def test_the_times_of_phones_are_not_taken_for_those_of_words(tmp_path):
+    files = {TABLE: tsv("word|phone|start|end", "so|S|0|0.25", "so|OW|0.25|1", "I|AY|1|2")}
+    bundle = study(tmp_path / "words", files)
+    assert any("word_start and word_end" in finding.message for finding in bundle.findings)
+    assert not [layer for layer in bundle.layers if "so" in {a.label for a in layer.annotations}]
+    bundle = study(tmp_path / "phones", files, STORY | {"tiers": {"phones": TABLE}})
+    assert own_rows(bundle, "phones", "label", "onset") == [("S", 0), ("OW", 0.25), ("AY", 1)]
+
+
+def test_a_word_that_is_said_twice_stays_beside_its_pronunciation(tmp_path):
+    table = tsv("word|phones|start|end", "no|N OW|0|1", "no|N OW|1|2")
+    assert own_rows(study(tmp_path, {TABLE: table}), "words", "text") == [("no",), ("no",)]
+
+
 @pytest.mark.parametrize("column", ["Part of speech", "pos-tag"])
 def test_a_column_of_tags_may_have_several_words_in_its_name(tmp_path, column):
     files = {TABLE: tsv(f"word|start|end|{column}", "so|0|1|ADV")}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from itertools import groupby, product, starmap
+from itertools import groupby, pairwise, product, starmap
 from typing import TYPE_CHECKING, NamedTuple
 from unicodedata import normalize
 
@@ -52,6 +52,7 @@ UNIT_ENDINGS = {
     **dict.fromkeys(("_ms", "_(ms)", "_msec"), "ms"),
 }
 HEADER_CHARACTERS = 4096
+MAX_SHARE_OF_REPEATS = 0.2  # of words that repeat the one before, with other sounds
 
 # Of a TextGrid: how many entries a tier declares, in the long form and in the short one.
 DECLARED_SIZE = lazy_pattern(
@@ -186,7 +187,13 @@ def _table_tier(table: TextTable, name: str, stimulus: StimulusSettings) -> Tier
     if name == ALL_TIERS:
         name = "phones" if plain_name(text) in PHONE_NAMES else "words"
     has_words = is_word_tier(name) or is_word_tier(text)
-    return Tier(name, _once_each(table.columns, text, timing), text, timing, has_words)
+    columns = _once_each(table.columns, text, timing)
+    if has_words and _times_only_parts(columns, text, timing):
+        raise InputError(
+            "it has a row for each phone or syllable, and does not say where a word starts. "
+            "Add the columns word_start and word_end, or take only the phones or syllables from it"
+        )
+    return Tier(name, columns, text, timing, has_words)
 
 
 class _ColumnFinder:
@@ -295,16 +302,44 @@ class _ColumnFinder:
         return next(stated, self._time_unit or default)
 
 
+def _other_starts(columns: Iterable[str], timing: Timing) -> set[str]:
+    """Return the columns that have the starts of another tier than the one with this timing."""
+    usual_starts = _spellings(START_NAMES, ("word", *PART_NAMES))
+    return {key for key in columns if key != timing.onset and plain_name(key) in usual_starts}
+
+
+def _part_columns(columns: Iterable[str], text: str) -> set[str]:
+    """Return the columns of phones or syllables, apart from a tier's own column of texts."""
+    return {key for key in columns if key != text and plain_name(key) in PART_NAMES}
+
+
+def _times_only_parts(columns: Mapping[str, Column], text: str, timing: Timing) -> bool:
+    """Say whether a table repeats a word for each of its parts, and has only the parts' times.
+
+    The rows of one word cannot then be told from those of a word that is said twice.
+    """
+    if _other_starts(columns, timing) or plain_name(timing.onset).startswith("word"):
+        return False
+    words, starts = columns[text], columns[timing.onset]
+    for key in _part_columns(columns, text):
+        parts = columns[key]
+        repeats = 0
+        for before, row in pairwise(range(len(words))):
+            is_next_part = parts[row] != parts[before] and starts[row] != starts[before]
+            if is_next_part and words[row] and words[row] == words[before]:
+                repeats += 1
+        if repeats > MAX_SHARE_OF_REPEATS * len(words):
+            return True
+    return False
+
+
 def _once_each(columns: Mapping[str, Column], text: str, timing: Timing) -> dict[str, Column]:
-    """Return one row for each word, if the table repeats a word for each of its timed parts.
+    """Return one row for each word, if the table repeats a word for each of its parts.
 
     The columns that differ between the rows of one word describe its parts, and are left out.
     """
-    usual_starts = _spellings(START_NAMES, ("word", *PART_NAMES))
-    other_starts = {
-        key for key in columns if key != timing.onset and plain_name(key) in usual_starts
-    }
-    if not other_starts:
+    of_parts = _other_starts(columns, timing) | _part_columns(columns, text)
+    if not of_parts:
         return dict(columns)
     texts, starts = columns[text], columns[timing.onset]
     first_rows = []
@@ -314,7 +349,7 @@ def _once_each(columns: Mapping[str, Column], text: str, timing: Timing) -> dict
         first_rows.append(first)
         for row in repeats:
             differing.update(key for key, cells in columns.items() if cells[row] != cells[first])
-    if differing.isdisjoint(other_starts) or timing.closing in differing:
+    if differing.isdisjoint(of_parts) or timing.closing in differing:
         return dict(columns)
     kept = [key for key in columns if key not in differing]
     return {key: [columns[key][row] for row in first_rows] for key in kept}
