@@ -99,9 +99,10 @@ def _read_column(
     for fields, value in zip(objects, map(typed.get, cells), strict=True):
         if value is not None:
             put(fields, value)
-    for residue, text in zip(residues, cells, strict=True) if lost else ():
-        if text in lost:
-            residue[step.rule.key] = text
+    if lost:
+        for residue, text in zip(residues, cells, strict=True):
+            if text in lost:
+                residue[step.rule.key] = text
     return dict(words)
 
 

@@ -279,11 +279,12 @@ def _read_plain_columns(text: str, start: int) -> list[_Cells] | None:
             cells = list(map(str.strip, cells))
         if not all(cells[::stride]):
             return None
+        has_slash = "/" in block  # as in n/a
         for index, column in enumerate(columns):
             written = cells[index::stride]
             if is_long and len(shared[index]) < MAX_SHARED_CELLS:  # This saves much memory.
                 column += map(shared[index].setdefault, written, written)
-            elif "/" in block or not all(written):
+            elif has_slash or not all(written):
                 column += _with_missing_values(written)
             else:
                 column += written

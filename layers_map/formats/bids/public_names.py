@@ -14,6 +14,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from itertools import count, product
+from string import ascii_lowercase
 
 from layers_map.errors import InputError
 from layers_map.formats.bids import standard
@@ -27,7 +28,6 @@ from layers_map.privacy.search import ZEROS, has_a_hint
 from layers_map.sources.tree import Tree
 
 NEUTRAL_WORD = "unnamed"
-LETTERS = "abcdefghijklmnopqrstuvwxyz"
 ENTITY = lazy_pattern(r"([a-z]+)-([A-Za-z0-9+-]+)")  # Some labels have dashes, which BIDS forbids.
 SESSION_LABEL = lazy_pattern(r"\bses-[A-Za-z0-9+]+")
 SUBJECT_LABEL = lazy_pattern(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9+]+")
@@ -246,7 +246,7 @@ def _sortable(date: str) -> str:
 
 def _counters(key: str, needed: int) -> Iterator[str]:
     """Yield at least so many counters of one length: letters, or digits for an index like `run`."""
-    alphabet = "123456789" if key in standard.index_entities() else LETTERS
+    alphabet = "123456789" if key in standard.index_entities() else ascii_lowercase
     length = 1
     while len(alphabet) ** length < needed:
         length += 1
